@@ -1,0 +1,1 @@
+"""What a pack author meets: op kinds, inter-vars, rows and batches."""

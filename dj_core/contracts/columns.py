@@ -1,0 +1,143 @@
+"""Values for a whole batch: one entry for each row."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T_co = TypeVar("T_co", covariant=True)
+
+Indices: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+Objects: TypeAlias = NDArray[np.object_]
+ColumnLike: TypeAlias = "Column[Any] | Sequence[Any] | NDArray[Any] | pa.Array"
+
+
+class Column(ABC, Generic[T_co]):
+    """A batch's values in a layout of their own, such as offsets into one buffer.
+
+    Batch methods get the column itself; row-wise methods get its entries.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def to_list(self) -> list[T_co]:
+        """The value of each row, as a row-wise op sees it."""
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Self:
+        """The given rows, in that order."""
+
+    @classmethod
+    @abstractmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, in order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Texts(Column[str]):
+    """Strings as valid UTF-8 in one read-only buffer: row i is `data[starts[i]:ends[i]]`.
+
+    Rows need not be adjacent or ordered in the buffer, so `take` copies no text. At least
+    `PADDING` bytes follow every row, so a kernel may load whole words at its end.
+    """
+
+    data: NDArray[np.uint8]
+    starts: Indices
+    ends: Indices
+
+    PADDING: ClassVar[int] = 16
+
+    def __post_init__(self) -> None:
+        for array in (self.data, self.starts, self.ends):
+            array.flags.writeable = False
+
+    @classmethod
+    def from_strings(cls, strings: Iterable[str]) -> Self:
+        return cls.from_utf8(list(map(str.encode, strings)))
+
+    @classmethod
+    def from_utf8(cls, encoded: Sequence[bytes | memoryview]) -> Self:
+        sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
+        ends = np.cumsum(sizes)
+        data = b"".join([*encoded, bytes(cls.PADDING)])
+        return cls(np.frombuffer(data, np.uint8), ends - sizes, ends)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def utf8(self) -> list[memoryview]:
+        """Each row's bytes, not copied."""
+        view = self.data.data
+        return [view[a:b] for a, b in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def to_list(self) -> list[str]:
+        return [str(row, "utf-8") for row in self.utf8()]
+
+    def to_arrow(self) -> "pa.Array":
+        import pyarrow as pa
+
+        adjacent = np.array_equal(self.starts[1:], self.ends[:-1])
+        packed = self if adjacent else self.from_utf8(self.utf8())
+        offsets = np.concatenate([packed.starts[:1] if len(self) else [0], packed.ends])
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(packed.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self), buffers)
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.data, self.starts[rows], self.ends[rows])
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        return cls.from_utf8([row for part in parts for row in part.utf8()])
+
+
+def _is_arrow(column: Any) -> bool:
+    return hasattr(column, "to_pylist")
+
+
+def to_list(column: ColumnLike) -> list[Any]:
+    """Any kind of column as plain Python values."""
+    if isinstance(column, Column):
+        return column.to_list()
+    if isinstance(column, np.ndarray):
+        return column.tolist() if column.ndim == 1 else list(column)
+    if _is_arrow(column):
+        return list(column.to_pylist())  # type: ignore[union-attr]
+    return list(column)
+
+
+def to_objects(values: Sequence[Any]) -> Objects:
+    """A flat object array, even where the values are themselves lists."""
+    return np.fromiter(values, object, len(values))
+
+
+def take(column: ColumnLike, rows: Indices) -> ColumnLike:
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    if isinstance(column, Column) or _is_arrow(column):
+        return column.take(rows)  # type: ignore[union-attr]
+    return [column[row] for row in rows.tolist()]
+
+
+def concat(parts: Sequence[Any]) -> ColumnLike:
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, Column):
+        return first.concat(parts)
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if _is_arrow(first):
+        import pyarrow as pa
+
+        return pa.concat_arrays(parts)
+    return list(chain.from_iterable(parts))

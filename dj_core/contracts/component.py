@@ -1,0 +1,163 @@
+"""What ops and inter-vars have in common: frozen parameters that declare fields."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+
+from pydantic import BaseModel, ConfigDict
+
+from dj_core.contracts.fields import Access, Use
+
+if TYPE_CHECKING:
+    from dj_core.contracts.inter_var import InterVar
+
+V = TypeVar("V", bound="InterVar[Any]")
+
+
+class Shared(Generic[V]):
+    """Declares that an op, or another inter-var, uses an inter-var.
+
+    The inter-var takes its parameters from the owner's parameters of the same names. Keyword
+    arguments override them, with a value or a function of the owner. `when`, a function of the
+    owner, says whether the owner uses the inter-var at all with its parameters.
+    """
+
+    def __init__(
+        self, inter_var: type[V], *, when: Callable[[Any], bool] | None = None, **params: Any
+    ) -> None:
+        self.inter_var = inter_var
+        self.when = when
+        self.params = params
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.attribute = name
+
+    @overload
+    def __get__(self, owner: None, cls: type) -> Self: ...
+    @overload
+    def __get__(self, owner: object, cls: type) -> V: ...
+    def __get__(self, owner: Any, cls: type) -> Any:
+        if owner is None:
+            return self
+        inherited = self.inter_var.model_fields.keys() & type(owner).model_fields.keys()
+        params = {name: getattr(owner, name) for name in inherited}
+        for name, value in self.params.items():
+            params[name] = value(owner) if callable(value) else value
+        owner.__dict__[self.attribute] = bound = self.inter_var(**params)
+        return bound
+
+
+def _rebuild(cls: type["Component"], params: dict[str, Any], given: set[str]) -> "Component":
+    return cls.model_construct(given, **params)
+
+
+class Component(BaseModel):
+    """A frozen set of parameters with behaviour. Equal parameters make equal components."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        validate_default=True,
+        validate_by_name=True,
+        ser_json_inf_nan="constants",
+        protected_namespaces=(),
+        ignored_types=(Shared,),
+    )
+
+    entry_name: ClassVar[str]
+    """The name in recipes and entry points: the class name in snake case, unless set."""
+
+    abstract: ClassVar[bool] = False
+    """Set on a base class, so that it is not registered. Subclasses do not inherit it."""
+
+    max_batch_rows: ClassVar[int | None] = None
+    """The most rows to hold at once, for components whose values are large or hold files."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "entry_name" not in vars(cls):
+            boundary = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
+            cls.entry_name = re.sub(boundary, "_", cls.__name__).lower()
+
+    @classmethod
+    def summary(cls) -> str:
+        """The first paragraph of the docstring."""
+        return " ".join((cls.__doc__ or "").strip().partition("\n\n")[0].split())
+
+    @classmethod
+    def declared_shares(cls) -> dict[str, Shared[Any]]:
+        """Every inter-var that the class may use, by attribute."""
+        merged = {name: value for base in cls.__mro__[::-1] for name, value in vars(base).items()}
+        return {name: value for name, value in merged.items() if isinstance(value, Shared)}
+
+    @classmethod
+    def prefers_batch(cls, method: str) -> bool:
+        """Whether `<method>_batch` is the form to call: the most derived class defines it."""
+        for base in cls.__mro__:
+            # The kinds define both forms, and their batch form is only a loop over the other.
+            if "kind" in vars(base) and base.__module__.startswith("dj_core."):
+                break
+            if f"{method}_batch" in vars(base) or method in vars(base):
+                return f"{method}_batch" in vars(base)
+        return False
+
+    @cached_property
+    def inter_vars(self) -> tuple["InterVar[Any]", ...]:
+        """The inter-vars in use with these parameters, each after those that it builds on."""
+        found: list[InterVar[Any]] = []
+        for attribute, shared in self.declared_shares().items():
+            if shared.when is None or shared.when(self):
+                inter_var = getattr(self, attribute)
+                found += [*inter_var.inter_vars, inter_var]
+        return tuple(dict.fromkeys(found))
+
+    def declared_access(self) -> Access:
+        """The fields named by parameters and shared inter-vars. Extend it for any others."""
+        named: dict[Use, list[str]] = {use: [] for use in Use}
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            for use in (mark for mark in field.metadata if isinstance(mark, Use)):
+                named[use] += [value] if isinstance(value, str) else list(value or ())
+        access = Access.of(named[Use.REQUIRED], named[Use.OPTIONAL], named[Use.WRITTEN])
+        for inter_var in self.inter_vars:
+            access |= inter_var.access
+        return access
+
+    def setup(self) -> None:
+        """Load what is costly, such as a model. Called once in each worker, before any row."""
+
+    def preflight(self) -> None:
+        """Fetch or find the files needed, or raise `UsageError`. Called once, before a run."""
+
+    def fingerprint(self) -> str:
+        """Text that changes when anything but its parameters, such as a file, changes its results."""
+        return ""
+
+    def params(self) -> dict[str, Any]:
+        """Every parameter, by name."""
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
+    def replace(self, **params: Any) -> Self:
+        """A validated copy with some parameters changed."""
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**{**given, **params})
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        # Pydantic's own copy would keep what was derived from the old parameters.
+        return self.replace(**(update or {}))
+
+    @cached_property
+    def _identity(self) -> tuple[type, str]:
+        return type(self), repr(self.params())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Component) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Parameters only: a loaded model must not travel to a worker.
+        return _rebuild, (type(self), self.params(), self.model_fields_set)

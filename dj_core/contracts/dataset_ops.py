@@ -1,0 +1,168 @@
+"""Ops that need the whole dataset. Each row gives keys, and the decision is made from keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dj_core.contracts.columns import ColumnLike, Indices
+from dj_core.contracts.mapper import Update
+from dj_core.contracts.op import Op
+from dj_core.contracts.rows import Batch, Row
+
+Fingerprint: TypeAlias = bytes | str | int
+Fingerprints: TypeAlias = Fingerprint | list[Fingerprint] | None
+
+
+def _digest(fingerprint: Fingerprint) -> bytes:
+    if isinstance(fingerprint, bytes):
+        return xxhash.xxh3_128_digest(fingerprint)
+    if isinstance(fingerprint, str):
+        return xxhash.xxh3_128_digest(fingerprint.encode("utf-8", "surrogatepass"), seed=1)
+    return xxhash.xxh3_128_digest(b"%d" % fingerprint, seed=2)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """128-bit keys, any number for each row. `marks` ride along for `Deduplicator.link`."""
+
+    rows: Indices
+    hashes: NDArray[np.uint64]
+    """Shape (keys, 2). The first word picks the partition, so it must be well mixed."""
+    marks: NDArray[np.uint64]
+
+    @staticmethod
+    def checked(fingerprints: Any) -> list[Fingerprint]:
+        """One row's fingerprints as a list."""
+        if fingerprints is None:
+            return []
+        listed = fingerprints if isinstance(fingerprints, list) else [fingerprints]
+        for fingerprint in listed:
+            if not isinstance(fingerprint, bytes | str | int | np.integer):
+                raise TypeError(
+                    f"a key is bytes, a string or an integer, not {type(fingerprint).__name__}; "
+                    "return a list for several keys"
+                )
+        return listed
+
+    @classmethod
+    def of(cls, fingerprints: Sequence[Fingerprints]) -> Self:
+        """Hash each row's fingerprints. A key's mark is its position among its row's."""
+        lists = [cls.checked(row) for row in fingerprints]
+        counts = np.fromiter(map(len, lists), np.int64, len(lists))
+        rows = np.repeat(np.arange(len(lists)), counts)
+        digests = b"".join([_digest(fingerprint) for row in lists for fingerprint in row])
+        marks = np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
+        return cls(rows, np.frombuffer(digests, "<u8").reshape(-1, 2), marks.astype(np.uint64))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        parts = parts or [cls.of([])]
+        return cls(
+            np.concatenate([part.rows for part in parts]),
+            np.concatenate([part.hashes for part in parts]),
+            np.concatenate([part.marks for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, keys: Indices) -> Self:
+        return type(self)(self.rows[keys], self.hashes[keys], self.marks[keys])
+
+    def with_rows(self, rows: Indices) -> Self:
+        return type(self)(rows, self.hashes, self.marks)
+
+
+@dataclass(frozen=True)
+class Buckets:
+    """Keys that occur more than once. Bucket i is `offsets[i]:offsets[i + 1]`, rows ascending."""
+
+    offsets: Indices
+    rows: Indices
+    marks: NDArray[np.uint64]
+
+
+class DatasetOp(Op):
+    """An op that decides only after it has seen a key from every row."""
+
+
+class Deduplicator(DatasetOp):
+    """Keeps the first of each group of rows that are linked, transitively, by equal keys.
+
+    Write `compute_keys` or `compute_keys_batch`.
+    """
+
+    kind: ClassVar[str] = "deduplicator"
+
+    def compute_keys(self, row: Row) -> Fingerprints:
+        """One key, a list of keys, or `None` for a row that is nobody's duplicate."""
+        raise NotImplementedError(f"{self.entry_name} needs compute_keys() or its batch form")
+
+    def compute_keys_batch(self, batch: Batch) -> Keys:
+        return Keys.of([self.compute_keys(row) for row in batch])
+
+    def link(self, buckets: Buckets) -> tuple[Indices, Indices]:
+        """Pairs of duplicate rows. Override it where an equal key makes only a candidate."""
+        firsts = np.repeat(buckets.rows[buckets.offsets[:-1]], np.diff(buckets.offsets))
+        return buckets.rows, firsts
+
+    def hash_fields(self, row: Row) -> Update:
+        """The fields that `keep_hashes_in_res_ds` adds to a row."""
+        return {}
+
+
+class PartDeduplicator(Deduplicator):
+    """Removes repeated parts, such as lines, from rows and keeps the rows.
+
+    A row's keys are its parts. A part is repeated when more than `max_rows` rows have it.
+    """
+
+    @property
+    def max_rows(self) -> int:
+        return 1
+
+    def remove_parts(self, row: Row, marks: Sequence[int]) -> Update:
+        """The row without the parts that have these marks, given in ascending order."""
+        raise NotImplementedError(f"{self.entry_name} needs remove_parts()")
+
+
+class KeyedOp(DatasetOp):
+    """An op that decides from one small, picklable value for each row."""
+
+    def compute_key(self, row: Row) -> Any:
+        return None
+
+    def compute_key_batch(self, batch: Batch) -> ColumnLike:
+        return [self.compute_key(row) for row in batch]
+
+
+class Selector(KeyedOp):
+    """Picks and orders rows. Write `compute_key` and `select`."""
+
+    kind: ClassVar[str] = "selector"
+
+    def select(self, keys: Sequence[Any]) -> Sequence[int] | Indices:
+        """The positions of the rows to output, in order. A position may repeat."""
+        raise NotImplementedError(f"{self.entry_name} needs select()")
+
+
+class Grouper(KeyedOp):
+    """Merges rows. Write `compute_key`; rows with equal keys become one row of lists."""
+
+    kind: ClassVar[str] = "grouper"
+
+    def group(self, keys: Sequence[Any]) -> Sequence[Sequence[int]]:
+        """The positions of the rows of each group, in output order."""
+        groups: dict[Any, list[int]] = {}
+        for position, key in enumerate(keys):
+            groups.setdefault(key, []).append(position)
+        return list(groups.values())
+
+    def merge(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """The one row that a group becomes."""
+        fields = dict.fromkeys(field for row in rows for field in row)
+        return {field: [row.get(field) for row in rows] for field in fields}

@@ -1,0 +1,60 @@
+"""Errors, by what they cost: the run, the recipe or a row."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+class DjError(Exception):
+    """The run failed and published nothing. The message names the cause and the remedy.
+
+    Raised from an op it stops the run, where any other exception costs one row.
+    """
+
+    exit_status = 1
+
+
+class UsageError(DjError):
+    """A bad recipe, command line or input, found before any row is processed."""
+
+    exit_status = 2
+
+
+class RecipeError(UsageError):
+    """Every mistake found in a recipe."""
+
+    def __init__(self, problems: Iterable[str]) -> None:
+        self.problems = tuple(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n  ".join((f"the recipe has {len(self.problems)} mistakes:", *self.problems))
+
+
+class FieldError(KeyError):
+    """A row lacks a field that an op needs, or holds the wrong type in it."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class RowErrors(Exception):
+    """Raised by a batch method to name the rows that failed; it is called again without them."""
+
+    def __init__(self, errors: Mapping[int, Exception]) -> None:
+        self.errors = dict(errors)
+        super().__init__(self.errors)
+
+
+def describe_error(error: BaseException) -> str:
+    """One line for `errors.jsonl` and messages."""
+    if isinstance(error, FieldError | DjError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no known word is close."""
+    matches = get_close_matches(word, list(known), n=1)
+    return f" Did you mean '{matches[0]}'?" if matches else ""

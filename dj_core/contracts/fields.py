@@ -1,0 +1,130 @@
+"""Field names: how ops declare them, and how a dotted path finds its value."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated, Any, Final, TypeVar
+
+import msgspec
+
+ABSENT: Final[Any] = msgspec.UNSET
+"""The value of a field that a row does not have. A mapper writes it to remove a field."""
+
+STATS: Final = "__dj__stats__"
+META: Final = "__dj__meta__"
+EVERY_FIELD: Final = "*"
+
+
+class Use(Enum):
+    """What an op does with the field that a parameter names."""
+
+    REQUIRED = "required"
+    OPTIONAL = "optional"
+    WRITTEN = "written"
+
+
+T = TypeVar("T")
+
+Reads = Annotated[T, Use.REQUIRED]
+"""A parameter that names a field to read. Absent or null, the field is a row error."""
+
+ReadsOptional = Annotated[T, Use.OPTIONAL]
+"""A parameter that names a field to read. An absent field reads as null."""
+
+Writes = Annotated[T, Use.WRITTEN]
+"""A parameter that names a field to write. `Reads[Writes[str]]` declares both."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """The fields that something reads and writes. `"*"` stands for all of them."""
+
+    required: frozenset[str] = frozenset()
+    optional: frozenset[str] = frozenset()
+    writes: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(
+        cls, required: Iterable[str] = (), optional: Iterable[str] = (), writes: Iterable[str] = ()
+    ) -> "Access":
+        return cls(frozenset(required), frozenset(optional), frozenset(writes))
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return self.required | self.optional
+
+    def __or__(self, other: "Access") -> "Access":
+        return Access(
+            self.required | other.required,
+            self.optional | other.optional,
+            self.writes | other.writes,
+        )
+
+
+def overlap(first: str, second: str) -> bool:
+    """Whether writing one of the two paths can change what the other reads."""
+    if EVERY_FIELD in (first, second):
+        return True
+    return f"{first}.".startswith(f"{second}.") or second.startswith(f"{first}.")
+
+
+def prefixes(path: str) -> list[str]:
+    """The top-level keys that may hold a path: the literal key, then the shortest first."""
+    return [path, *(path[:at] for at, char in enumerate(path) if char == ".")]
+
+
+def lookup(value: Any, path: str) -> Any:
+    """The value at a dotted path, or `ABSENT`. A literal key with dots wins."""
+    if not isinstance(value, Mapping):
+        return ABSENT
+    for key in prefixes(path):
+        if key in value:
+            found = value[key] if key == path else lookup(value[key], path[len(key) + 1 :])
+            if found is not ABSENT:
+                return found
+    return ABSENT
+
+
+def holder(fields: Mapping[str, Any], path: str) -> str:
+    """The key of `fields` that a write to `path` goes into."""
+    parents = [key for key in prefixes(path)[1:] if isinstance(fields.get(key), Mapping)]
+    if path in fields:
+        return path
+    for key in parents:
+        if lookup(fields[key], path[len(key) + 1 :]) is not ABSENT:
+            return key
+    if parents:
+        return parents[0]
+    head = path.partition(".")[0]
+    # Nesting under a key that holds a plain value would destroy that value.
+    return head if fields.get(head) is None else path
+
+
+def assigned(fields: Mapping[str, Any], path: str, value: Any) -> dict[str, Any]:
+    """A copy of `fields` with `value` at the dotted path; `ABSENT` removes it."""
+    copy = dict(fields)
+    key = holder(fields, path)
+    if key == path and value is ABSENT:
+        copy.pop(key, None)
+    elif key == path:
+        copy[key] = value
+    elif value is not ABSENT or fields.get(key):
+        copy[key] = assigned(fields.get(key) or {}, path[len(key) + 1 :], value)
+    return copy
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Equality that tells 1 from 1.0 and True, and takes NaN as equal to itself."""
+    if first is second:
+        return True
+    if type(first) is not type(second):
+        return False
+    if isinstance(first, dict):
+        return first.keys() == second.keys() and all(
+            same_value(value, second[key]) for key, value in first.items()
+        )
+    if isinstance(first, list | tuple):
+        return len(first) == len(second) and all(map(same_value, first, second))
+    if isinstance(first, float) and first != first:
+        return bool(second != second)
+    return (first == second) is True

@@ -1,0 +1,144 @@
+"""Filters: stats first, then a verdict from the stats alone."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from dj_core.contracts.columns import ColumnLike, Mask, to_list
+from dj_core.contracts.fields import same_value
+from dj_core.contracts.op import Op
+from dj_core.contracts.rows import Batch, Row
+
+Stats: TypeAlias = Mapping[str, Any]
+StatColumns: TypeAlias = Mapping[str, ColumnLike]
+
+_recorded_ranges: ContextVar[list[tuple[Any, Any, Any]] | None] = ContextVar("ranges", default=None)
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Names a stat and the parameters that hold its lower and upper bound."""
+
+    stat: str
+    low: str | None = None
+    high: str | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One stat's value, held against a range."""
+
+    stat: str
+    value: Any
+    low: Any = None
+    high: Any = None
+
+
+class Filter(Op):
+    """Keeps or drops rows.
+
+    Write `compute_stats` or `compute_stats_batch`. For the verdict, declare `bounds`, or write
+    `keep` or `keep_batch`.
+    """
+
+    kind: ClassVar[str] = "filter"
+    bounds: ClassVar[tuple[Bounds, ...]] = ()
+    """The ranges that stats must lie in. Ranges of stats that a row lacks are passed over."""
+
+    min_closed_interval: bool = True
+    max_closed_interval: bool = True
+    reversed_range: bool = False
+
+    def compute_stats(self, row: Row) -> Stats:
+        """The row's stats, by name."""
+        raise NotImplementedError(
+            f"{self.entry_name} needs compute_stats() or compute_stats_batch()"
+        )
+
+    def compute_stats_batch(self, batch: Batch) -> StatColumns:
+        """A column for each stat."""
+        rows = [self.compute_stats(row) for row in batch]
+        return {name: [stats[name] for stats in rows] for name in (rows[0] if rows else ())}
+
+    def keep(self, stats: Stats) -> bool:
+        """Whether a row with these stats stays."""
+        return all(self.in_range(c.value, c.low, c.high) for c in self._bounded(stats))
+
+    def keep_batch(self, stats: StatColumns) -> Mask:
+        """Whether each row stays."""
+        columns = {name: to_list(column) for name, column in stats.items()}
+        rows = zip(*columns.values(), strict=True)
+        return np.array([self.keep(dict(zip(columns, row, strict=True))) for row in rows], bool)
+
+    def in_range(self, value: Any, low: Any = None, high: Any = None) -> Any:
+        """Whether a number, or each of an array, passes. `None` is no bound.
+
+        `reversed_range` passes what is outside the range or on a closed end of it.
+        """
+        if (recorded := _recorded_ranges.get()) is not None:
+            recorded.append((value, low, high))
+        low = -np.inf if low is None else low
+        high = np.inf if high is None else high
+        if self.reversed_range:
+            under = value <= low if self.min_closed_interval else value < low
+            over = value >= high if self.max_closed_interval else value > high
+            return under | over
+        above = value >= low if self.min_closed_interval else value > low
+        below = value <= high if self.max_closed_interval else value < high
+        return above & below
+
+    def checks(self, stats: Stats) -> list[Check]:
+        """The range tests behind a verdict, found by watching `keep` call `in_range`."""
+        if self.bounds and type(self).keep is Filter.keep:
+            return self._bounded(stats)
+        recorded: list[tuple[Any, Any, Any]] = []
+        token = _recorded_ranges.set(recorded)
+        try:
+            if not self.prefers_batch("keep") or type(self).keep is not Filter.keep:
+                self.keep(stats)
+        finally:
+            _recorded_ranges.reset(token)
+        return [Check(self._stat_of(stats, *call), *call) for call in recorded]
+
+    def reason(self, stats: Stats) -> dict[str, Any]:
+        """Why a row with these stats is dropped: the stat, its value and the bound it failed."""
+        for check in self.checks(stats):
+            if not self.in_range(check.value, check.low, check.high):
+                return {"stat": check.stat, "value": check.value, "bound": self._failed(check)}
+        if len(stats) == 1:
+            ((stat, value),) = stats.items()
+            return {"stat": stat, "value": value, "bound": None}
+        return {"stat": ", ".join(stats) or None, "value": dict(stats) or None, "bound": None}
+
+    def _failed(self, check: Check) -> dict[str, Any]:
+        if self.reversed_range:
+            return {"outside": [check.low, check.high]}
+        if check.low is not None and not self.in_range(check.value, check.low, None):
+            return {"min": check.low}
+        return {"max": check.high}
+
+    def _bounded(self, stats: Stats) -> list[Check]:
+        if not self.bounds:
+            raise NotImplementedError(f"{self.entry_name} needs bounds, keep() or keep_batch()")
+        return [
+            Check(b.stat, stats[b.stat], self._bound(b.low), self._bound(b.high))
+            for b in self.bounds
+            if b.stat in stats
+        ]
+
+    def _bound(self, param: str | None) -> Any:
+        return getattr(self, param) if param else None
+
+    def _stat_of(self, stats: Stats, value: Any, low: Any, high: Any) -> str:
+        def holds(stat: Any) -> bool:
+            items = stat if isinstance(stat, list | tuple) else [stat]
+            return any(same_value(item, value) for item in items)
+
+        names = [name for name, stat in stats.items() if holds(stat)] or list(stats) or [""]
+        for b in self.bounds:
+            if b.stat in names and (self._bound(b.low), self._bound(b.high)) == (low, high):
+                return b.stat
+        return names[0]

@@ -1,0 +1,44 @@
+"""Intermediate variables: computations that several ops want."""
+
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+from dj_core.contracts.columns import ColumnLike
+from dj_core.contracts.component import Component
+from dj_core.contracts.fields import EVERY_FIELD, Access
+from dj_core.contracts.rows import Batch, Row
+
+T = TypeVar("T")
+
+
+class InterVar(Component, Generic[T]):
+    """A pure, parameterised function of a row, computed once for all ops of a fused stage.
+
+    Write `compute` or `compute_batch`. Values are read-only.
+    """
+
+    kind: ClassVar[str] = "inter-var"
+
+    def compute(self, row: Row) -> T:
+        """The value for one row."""
+        raise NotImplementedError(f"{self.entry_name} needs compute() or compute_batch()")
+
+    def compute_batch(self, batch: Batch) -> ColumnLike:
+        """One value for each row: a list, a NumPy or Arrow array, or a `Column`."""
+        return [self.compute(row) for row in batch]
+
+    def close(self, value: T) -> None:
+        """Release one row's value. Called after its last reader, on drops and errors too."""
+
+    @cached_property
+    def access(self) -> Access:
+        """The fields that the value depends on; all of them if none is declared."""
+        declared = self.declared_access()
+        return declared if declared.reads else Access.of(optional=[EVERY_FIELD])
+
+    @property
+    def label(self) -> str:
+        """The name, with the parameters that differ from their defaults."""
+        fields = type(self).model_fields
+        given = [f"{k}={v!r}" for k, v in self.params().items() if v != fields[k].default]
+        return f"{self.entry_name}({', '.join(given)})" if given else self.entry_name

@@ -1,0 +1,83 @@
+"""Mappers: one row to none, one or many."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from dj_core.contracts.columns import ColumnLike, Indices, Mask
+from dj_core.contracts.errors import DjError, RowErrors
+from dj_core.contracts.fields import EVERY_FIELD, Access, Reads, Writes
+from dj_core.contracts.op import Op
+from dj_core.contracts.rows import Batch, Row
+
+Update: TypeAlias = Mapping[str, Any]
+"""New values by field or dotted path. Other fields stay; `ABSENT` removes one."""
+
+Mapped: TypeAlias = Update | Sequence[Update]
+"""What becomes of a row: one update, or a list with one update for each row that replaces it."""
+
+
+@dataclass(frozen=True)
+class Patch:
+    """New values for some rows of a batch: `columns` have one entry for each of `rows`."""
+
+    rows: Indices
+    columns: Mapping[str, ColumnLike]
+
+
+class Mapper(Op):
+    """Changes, splits or removes rows. Write `process` or `process_batch`."""
+
+    kind: ClassVar[str] = "mapper"
+
+    def process(self, row: Row) -> Mapped:
+        """`{field: value}` changes the row, `{}` keeps it, `[]` drops it, a list splits it."""
+        raise NotImplementedError(f"{self.entry_name} needs process() or process_batch()")
+
+    def process_batch(self, batch: Batch) -> Mapping[str, ColumnLike] | Patch | Sequence[Mapped]:
+        """Whole new columns, a `Patch`, or what `process` would return for each row."""
+        return [self.process(row) for row in batch]
+
+    @cached_property
+    def access(self) -> Access:
+        """As for any op; a mapper that declares no write is taken to write every field."""
+        declared = self.declared_access()
+        if not self.declares_fields:
+            return Access.of(optional=[EVERY_FIELD], writes=[EVERY_FIELD])
+        return declared if declared.writes else declared | Access.of(writes=[EVERY_FIELD])
+
+
+class TextMapper(Mapper):
+    """A mapper from one text to another. Write `transform`, and `may_change` for speed."""
+
+    text_key: Reads[Writes[str]] = "text"
+
+    def transform(self, text: str) -> str:
+        raise NotImplementedError(f"{self.entry_name} needs transform()")
+
+    def may_change(self, batch: Batch) -> Mask | None:
+        """A cheap guard: False for rows that `transform` is certain to leave as they are."""
+        return None
+
+    def process(self, row: Row) -> Mapped:
+        return {self.text_key: self.transform(row[self.text_key])}
+
+    def process_batch(self, batch: Batch) -> Patch:
+        guard = self.may_change(batch)
+        rows = np.arange(len(batch)) if guard is None else np.flatnonzero(guard)
+        texts = batch.values(self.text_key)
+        transformed: list[str] = []
+        errors: dict[int, Exception] = {}
+        for row in rows.tolist():
+            try:
+                transformed.append(self.transform(texts[row]))
+            except DjError:
+                raise
+            except Exception as error:
+                errors[row] = error
+        if errors:
+            raise RowErrors(errors)
+        return Patch(rows, {self.text_key: transformed})

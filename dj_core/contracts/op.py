@@ -1,0 +1,88 @@
+"""The base of every op."""
+
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Final, Literal, Self
+
+from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, model_validator
+
+from dj_core.contracts.component import Component
+from dj_core.contracts.fields import EVERY_FIELD, Access
+from dj_core.contracts.units import ByteSize
+
+CONTRACT_VERSION: Final = 1
+"""The version of the contracts. A pack's manifest records the one that it was written for."""
+
+
+def _automatic(count: Any) -> Any:
+    return None if count in (-1, 0, "auto") else count
+
+
+def _gigabytes(size: Any) -> Any:
+    # Data-Juicer's recipes give memory as a size with a unit, or as a bare number of gigabytes.
+    return f"{size}GB" if isinstance(size, int | float) and size < 2**16 else size
+
+
+class Op(Component):
+    """A step of a recipe. Its fields are the recipe's parameters, its docstring its manual."""
+
+    kind: ClassVar[str]
+    pure: ClassVar[bool] = True
+    """False for side effects or randomness: the op is never probed, and nothing moves across it."""
+    can_use_cuda: ClassVar[bool] = False
+    forkable: ClassVar[bool] = True
+    """False when the op's libraries do not survive a fork."""
+    cost: ClassVar[float] = 1.0
+    """Time for a row, relative to a text statistic. It orders filters that were not probed."""
+    tags: ClassVar[tuple[str, ...]] = ()
+    """Short remarks that `dj explain` prints beside the op."""
+
+    text_key: str = "text"
+    batch_size: PositiveInt | None = None
+    num_proc: Annotated[PositiveInt | None, BeforeValidator(_automatic)] = None
+    accelerator: Literal["cpu", "cuda"] | None = None
+    num_cpus: float | None = Field(
+        None, ge=0, validation_alias=AliasChoices("num_cpus", "cpu_required")
+    )
+    num_gpus: float | None = Field(
+        None, ge=0, validation_alias=AliasChoices("num_gpus", "gpu_required")
+    )
+    memory: Annotated[ByteSize | None, BeforeValidator(_gigabytes)] = Field(
+        None, validation_alias=AliasChoices("memory", "mem_required")
+    )
+    skip_op_error: bool = True
+
+    @model_validator(mode="after")
+    def _minimum_is_not_above_maximum(self) -> Self:
+        params = self.params()
+        crossed = [
+            f"{name} ({low}) is above max_{name[4:]} ({high}); swap them or widen the range"
+            for name, low in params.items()
+            if name.startswith("min_") and _is_number(low)
+            if _is_number(high := params.get(f"max_{name[4:]}")) and low > high
+        ]
+        if crossed:
+            raise ValueError("; ".join(crossed))
+        return self
+
+    @property
+    def wants_cuda(self) -> bool:
+        return self.can_use_cuda and self.accelerator != "cpu"
+
+    @cached_property
+    def declares_fields(self) -> bool:
+        return self.declared_access() != Access()
+
+    @cached_property
+    def access(self) -> Access:
+        """The fields read and written. An op that declares none is taken to read them all."""
+        return self.declared_access() if self.declares_fields else Access.of((), [EVERY_FIELD])
+
+    def run(self, dataset: Any, **options: Any) -> Any:
+        """Apply this op to a dataset: short for `Dataset(dataset).process([op])`."""
+        from dj_core.api.dataset import Dataset
+
+        return Dataset(dataset).process([self], **options)
+
+
+def _is_number(value: Any) -> bool:
+    return hasattr(value, "__float__") and not isinstance(value, bool)

@@ -1,0 +1,125 @@
+"""Rows as their source holds them, and the edits that ops have made on top."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from dj_core.contracts.columns import Indices
+from dj_core.contracts.errors import RowErrors
+from dj_core.contracts.fields import ABSENT
+
+Edits = Mapping[int, Mapping[str, Any]]
+"""By row, the top-level fields that ops wrote. `ABSENT` removes a field."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
+
+
+JSON_ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+
+
+def edited(row: dict[str, Any], edit: Mapping[str, Any]) -> dict[str, Any]:
+    """The row with an edit applied."""
+    if not edit:
+        return row
+    return {key: value for key, value in {**row, **edit}.items() if value is not ABSENT}
+
+
+class Records(ABC):
+    """The untouched rows of a batch, in the form that their reader found cheapest. Picklable."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def column(self, name: str) -> Sequence[Any]:
+        """A top-level field as Python values, with `ABSENT` where a row lacks it."""
+
+    @abstractmethod
+    def to_dict(self, row: int) -> dict[str, Any]:
+        """A new copy of one row."""
+
+    @abstractmethod
+    def take(self, rows: Indices) -> Self: ...
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> "Records":
+        """The rows of several batches of this class."""
+        return DictRecords.of(parts)
+
+    def as_read(self, row: int) -> str:
+        """One row as a string, for `errors.jsonl`. It must not raise."""
+        values = self.to_dict(row)
+        try:
+            return JSON_ENCODER.encode(values).decode()
+        except (TypeError, ValueError, RecursionError):
+            return ascii(values)
+
+    def json_line(self, row: int, edit: Mapping[str, Any]) -> bytes:
+        """One row as JSON, with an edit applied."""
+        return JSON_ENCODER.encode(edited(self.to_dict(row), edit))
+
+    def json_lines(self, edits: Edits) -> list[bytes]:
+        """Every row as JSON. Raises `RowErrors` for rows that JSON cannot hold."""
+        return self._encode_into([b""] * len(self), range(len(self)), edits)
+
+    def _encode_into(self, lines: list[bytes], rows: Iterable[int], edits: Edits) -> list[bytes]:
+        errors: dict[int, Exception] = {}
+        for row in rows:
+            try:
+                lines[row] = self.json_line(row, edits.get(row, {}))
+            except (TypeError, ValueError, RecursionError) as error:
+                errors[row] = error
+        if errors:
+            raise RowErrors(errors)
+        return lines
+
+
+class DictRecords(Records):
+    """Rows that are Python dicts."""
+
+    def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.rows = list(rows)
+
+    @classmethod
+    def of(cls, parts: Sequence[Records]) -> Self:
+        return cls(part.to_dict(row) for part in parts for row in range(len(part)))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def column(self, name: str) -> list[Any]:
+        return [row.get(name, ABSENT) for row in self.rows]
+
+    def to_dict(self, row: int) -> dict[str, Any]:
+        return deepcopy(dict(self.rows[row]))
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.rows[row] for row in rows.tolist())
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Finished rows, as a writer gets them."""
+
+    records: Records
+    edits: Edits = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def json_lines(self) -> list[bytes]:
+        return self.records.json_lines(self.edits)
+
+    def to_dicts(self) -> list[dict[str, Any]]:
+        return [edited(self.records.to_dict(i), self.edits.get(i, {})) for i in range(len(self))]

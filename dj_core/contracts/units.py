@@ -1,0 +1,24 @@
+"""Sizes as recipes write them."""
+
+import re
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgtp])i?)?b?\s*", re.IGNORECASE | re.ASCII)
+
+
+def parse_size(size: Any) -> Any:
+    """Bytes from `100B`, `124KB` or `1.5MiB`. KB and KiB both mean 1024."""
+    if not isinstance(size, str):
+        return size
+    match = _SIZE.fullmatch(size)
+    if match is None:
+        raise ValueError(f"{size!r} is not a size; write it like 512, 124KB or 1.5GB")
+    power = "kmgtp".index(match[2].lower()) + 1 if match[2] else 0
+    return int(Fraction(match[1]) * 1024**power)
+
+
+ByteSize = Annotated[int, Field(ge=0), BeforeValidator(parse_size)]
+"""A parameter in bytes that also takes `124KB` or `1.5GB`."""

@@ -1,0 +1,1 @@
+"""The first-party pack. It uses only what `dj_core` exports, like any other."""
