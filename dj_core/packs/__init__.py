@@ -1,0 +1,1 @@
+"""Entry-point discovery, the registries and the hooks."""

@@ -1,0 +1,87 @@
+"""The hooks that a pack may implement. None of them runs for each row.
+
+The name of a `dj.hooks` entry point may start with a topic, as in `executor.ray`. The plugin is
+then imported only when a hook of that topic is called.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+    from collections.abc import Callable
+    from pathlib import Path
+
+    from dj_core.contracts.formats import Reader, Writer
+    from dj_core.contracts.op import Op
+    from dj_core.job.job import Executor, Job
+    from dj_core.job.report import Report
+    from dj_core.plan.passes.context import Pass
+    from dj_core.recipe.settings import Settings
+
+hookimpl = pluggy.HookimplMarker("dj")
+_hookspec = pluggy.HookspecMarker("dj")
+
+TOPICS = {
+    "dj_reader": "format",
+    "dj_writer": "format",
+    "dj_executor": "executor",
+    "dj_pass": "pass",
+    "dj_run_started": "observer",
+    "dj_run_finished": "observer",
+    "dj_provide_op": "provider",
+    "dj_read_graph": "graph",
+    "dj_draw_graph": "view",
+    "dj_command": "view",
+}
+
+
+@_hookspec
+def dj_reader(file: str, settings: "Settings") -> "Reader | None":
+    """A reader for the file, if this plugin knows its format."""
+
+
+@_hookspec
+def dj_writer(format: str, settings: "Settings") -> "Writer | None":
+    """A writer for a format such as `parquet`, if this plugin has one."""
+
+
+@_hookspec
+def dj_executor(name: str) -> "Executor | None":
+    """The executor that `executor_type` names, if it is this plugin's."""
+
+
+@_hookspec
+def dj_pass(name: str) -> "Pass | None":
+    """The pass that the recipe's `passes` names, if it is this plugin's."""
+
+
+@_hookspec
+def dj_run_started(job: "Job") -> None:
+    """The recipe is valid and no row has been read."""
+
+
+@_hookspec
+def dj_run_finished(job: "Job", report: "Report | None") -> None:
+    """The output is published, or the run failed and `report` is `None`."""
+
+
+@_hookspec
+def dj_provide_op(name: str) -> "type[Op] | None":
+    """An op for a name that no pack's entry points have."""
+
+
+@_hookspec
+def dj_read_graph(path: "Path") -> Any:
+    """The graph in a file, for `dj view`, if this plugin knows its format."""
+
+
+@_hookspec
+def dj_draw_graph(history: list[tuple[str, dict[str, Any]]]) -> str | None:
+    """One HTML page for a plan, given its saved form as written and after each pass."""
+
+
+@_hookspec
+def dj_command(name: str) -> "Callable[[Namespace, list[str]], int] | None":
+    """The body of `dj view` or `dj analyze`: a function of the arguments and the overrides."""

@@ -1,0 +1,1 @@
+"""The immutable plan, its visitors and its passes."""

@@ -1,0 +1,87 @@
+"""Questions that passes, executors and viewers ask about nodes."""
+
+from typing import Any
+
+from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.expression import Condition
+from dj_core.contracts.fields import STATS, Access
+from dj_core.contracts.filter import Filter
+from dj_core.contracts.inter_var import InterVar
+from dj_core.plan.nodes import Block, Fused, If, Node, Step, While
+from dj_core.plan.visitor import steps, walk
+
+CHANGED = "changed"
+
+
+def condition_fields(condition: Condition) -> dict[str, str]:
+    """The field behind each name of a condition: `stats.NAME` is a stat."""
+    return {
+        name: STATS + name.removeprefix("stats") if name.startswith("stats.") else name
+        for name in condition.names
+    }
+
+
+def access_of(block: Block) -> Access:
+    """The fields that the nodes read and write. A filter writes the stats."""
+    access = Access()
+    for node in walk(block):
+        if isinstance(node, Step):
+            access |= node.op.access
+            if isinstance(node.op, Filter):
+                access |= Access.of(writes=[STATS])
+        elif isinstance(node, If | While):
+            access |= Access.of(optional=condition_fields(node.condition).values())
+    return access
+
+
+def inter_vars_of(block: Block) -> list[InterVar[Any]]:
+    """The inter-vars that the nodes use, each after those that it builds on."""
+    return list(dict.fromkeys(var for step in steps(block) for var in step.op.inter_vars))
+
+
+def shared_in(block: Block) -> list[InterVar[Any]]:
+    """The inter-vars that more than one op of the block uses."""
+    members = steps(block)
+    return [v for v in inter_vars_of(block) if sum(v in s.op.inter_vars for s in members) > 1]
+
+
+def is_filter(node: Node) -> bool:
+    return isinstance(node, Step) and isinstance(node.op, Filter)
+
+
+def dataset_step(block: Block) -> Step | None:
+    """The whole-dataset step that a block ends with, if any."""
+    members = steps(block)
+    return members[-1] if members and isinstance(members[-1].op, DatasetOp) else None
+
+
+def segments(block: Block) -> list[Block]:
+    """The block cut after each whole-dataset step. The last segment has none, and may be empty."""
+    found: list[Block] = [()]
+    for node in block:
+        found[-1] += (node,)
+        if dataset_step((node,)):
+            found.append(())
+    return found
+
+
+def unfused(block: Block) -> list[Step | If | While]:
+    """The block's own nodes, with fused stages opened."""
+    return [
+        member
+        for node in block
+        for member in (unfused(node.body) if isinstance(node, Fused) else [node])
+    ]
+
+
+def label(node: Node) -> str:
+    """A short name for messages."""
+    match node:
+        case Step():
+            return node.name
+        case Fused():
+            return "general_fused_op" if node.explicit else "a fused stage"
+        case If():
+            return "if"
+        case While():
+            return "while"

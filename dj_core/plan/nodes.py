@@ -1,0 +1,64 @@
+"""The plan: an immutable tree. Behaviour lives in visitors, so a new pass edits no node."""
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from dj_core.contracts.expression import Condition
+from dj_core.contracts.op import Op
+
+
+@dataclass(frozen=True)
+class Step:
+    """One use of an op. Ops and control blocks are numbered together, in recipe order."""
+
+    index: int
+    op: Op
+    name: str
+    pack: str = ""
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Fused:
+    """A stage whose members share their inter-vars."""
+
+    body: "Block"
+    explicit: bool = False
+    """Written in the recipe as `general_fused_op`."""
+
+
+@dataclass(frozen=True)
+class If:
+    index: int
+    condition: Condition
+    then: "Block"
+    otherwise: "Block" = ()
+
+
+@dataclass(frozen=True)
+class While:
+    index: int
+    condition: Condition
+    max_iterations: int
+    body: "Block"
+
+
+Node: TypeAlias = Step | Fused | If | While
+Block: TypeAlias = tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Why a pass acted, or declined to. `index` is the node that it is about, if any."""
+
+    by: str
+    text: str
+    index: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    body: Block
+    source: str = ""
+    sink: str = ""
+    notes: tuple[Note, ...] = field(default=(), compare=False)

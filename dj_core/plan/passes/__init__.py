@@ -1,0 +1,36 @@
+"""The optimisation passes, in the order that they run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dj_core.plan.nodes import Fused, Node, Note, Plan
+from dj_core.plan.passes.context import Pass, PassContext
+from dj_core.plan.passes.fuse import fuse
+from dj_core.plan.passes.reorder import reorder
+from dj_core.plan.visitor import Rewriter
+
+# Fusing comes last, because a stage is a run of neighbours in the final order.
+PASSES: tuple[Pass, ...] = (reorder, fuse)
+
+
+def optimize(
+    plan: Plan, context: PassContext, extra: Sequence[Pass] = ()
+) -> list[tuple[str, Plan]]:
+    """The plan as written and after each pass, by name. A pack's passes run before ours."""
+    history = [("recipe", plan)]
+    for run_pass in (*extra, *(PASSES if context.level else (unfuse,))):
+        plan = run_pass(plan, context)
+        history.append((run_pass.__name__, plan))
+    return history
+
+
+def unfuse(plan: Plan, context: PassContext) -> Plan:
+    """Level 0, the reference: recipe order, and nothing shared, even in `general_fused_op`."""
+    note = Note("unfuse", "level 0: recipe order, nothing shared")
+    return replace(plan, body=_Unfuse().rewrite(plan.body), notes=(*plan.notes, note))
+
+
+class _Unfuse(Rewriter):
+    def rewrite(self, block: tuple[Node, ...]) -> tuple[Node, ...]:
+        nodes = super().rewrite(block)
+        return tuple(m for n in nodes for m in (n.body if isinstance(n, Fused) else (n,)))

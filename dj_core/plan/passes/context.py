@@ -1,0 +1,30 @@
+"""What a pass is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from dj_core.contracts.inter_var import InterVar
+from dj_core.plan.nodes import Plan
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What the probe measured. Ops are keyed by their step's index."""
+
+    seconds_per_row: Mapping[int, float] = field(default_factory=dict)
+    drop_rate: Mapping[int, float] = field(default_factory=dict)
+    inter_var_seconds: Mapping[InterVar[Any], float] = field(default_factory=dict)
+    memory_per_row: float = 0.0
+    """Bytes by which the process's peak memory grew for each row."""
+
+
+@dataclass(frozen=True)
+class PassContext:
+    level: int = 2
+    keep_order: str | None = None
+    """Why no op may move, or `None` when they may."""
+    profile: Profile | None = None
+
+
+Pass: TypeAlias = Callable[[Plan, PassContext], Plan]

@@ -1,0 +1,128 @@
+"""Run cheap, selective filters first.
+
+    fix_unicode_mapper(text)                suffix_filter
+    character_repetition_filter      =>     fix_unicode_mapper(text)
+    text_length_filter                      text_length_filter
+    suffix_filter                           character_repetition_filter
+
+Only filters move, and only ahead. At level 1 they pass other filters; at level 2 any node whose
+writes they do not read.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.fields import STATS, overlap
+from dj_core.contracts.inter_var import InterVar
+from dj_core.plan.analysis import access_of, inter_vars_of, is_filter, label
+from dj_core.plan.nodes import Block, Node, Note, Plan, Step
+from dj_core.plan.passes.context import PassContext
+from dj_core.plan.visitor import Rewriter, steps
+
+_NEVER_DROPS = 1e-4
+_SECONDS_PER_COST = 1e-5
+
+
+def reorder(plan: Plan, context: PassContext) -> Plan:
+    if context.keep_order:
+        note = Note("reorder", f"recipe order kept: {context.keep_order}")
+        return replace(plan, notes=(*plan.notes, note))
+    rewriter = _Reorder(context)
+    body = rewriter.rewrite(plan.body)
+    return replace(plan, body=body, notes=(*plan.notes, *rewriter.notes))
+
+
+def _barrier(step: Step) -> str | None:
+    if isinstance(step.op, DatasetOp):
+        return f"{step.name} needs the whole dataset"
+    if not step.op.pure:
+        return f"{step.name} has side effects"
+    if not step.op.declares_fields:
+        return f"{step.name} declares no fields"
+    if not step.op.skip_op_error:
+        return f"{step.name} stops the run at its first error"
+    return None
+
+
+def obstacle(mover: Step, earlier: Node, level: int) -> str | None:
+    """Why a filter cannot run before an earlier node, or `None` if it can."""
+    for step in (mover, *steps((earlier,))):
+        if reason := _barrier(step):
+            return reason
+    if level < 2 and not is_filter(earlier):
+        return f"at level 1 a filter does not pass {label(earlier)}"
+    theirs = access_of((earlier,))
+    for read in sorted(mover.op.access.reads):
+        if any(overlap(read, written) for written in theirs.writes):
+            return f"it reads '{read}', which {label(earlier)} may write"
+    if any(overlap(read, STATS) for read in theirs.reads):
+        return f"{label(earlier)} reads the stats"
+    for step in steps((earlier,)):
+        if not is_filter(step) and any(overlap(w, STATS) for w in step.op.access.writes):
+            return f"{step.name} may write the stats"
+    return None
+
+
+class _Reorder(Rewriter):
+    def __init__(self, context: PassContext) -> None:
+        self.context = context
+        self.notes: list[Note] = []
+
+    def rewrite(self, block: Block) -> Block:
+        nodes = super().rewrite(block)
+        # For each filter, the nearest earlier node that it cannot pass.
+        floors = {at: self._floor(nodes, at) for at, node in enumerate(nodes) if is_filter(node)}
+        waiting = list(range(len(nodes)))
+        order: list[int] = []
+        computed: set[InterVar[Any]] = set()
+        while waiting:
+            ready = [at for at in waiting if at in floors and floors[at][0] < waiting[0]]
+            chosen = min(ready, key=lambda at: self._rank(nodes[at], computed), default=waiting[0])
+            if isinstance(node := nodes[chosen], Step) and chosen in floors:
+                passed = [nodes[at] for at in waiting if at < chosen]
+                self._explain(node, passed, floors[chosen][1], chosen, order)
+            computed.update(inter_vars_of((node,)))
+            waiting.remove(chosen)
+            order.append(chosen)
+        return tuple(nodes[at] for at in order)
+
+    def _floor(self, nodes: Block, position: int) -> tuple[int, str | None]:
+        mover = nodes[position]
+        assert isinstance(mover, Step)
+        for at in reversed(range(position)):
+            if reason := obstacle(mover, nodes[at], self.context.level):
+                return at, reason
+        return -1, None
+
+    def _rank(self, node: Node, computed: set[InterVar[Any]]) -> float:
+        """Seconds spent for each row dropped, counting a shared inter-var once."""
+        assert isinstance(node, Step)
+        profile = self.context.profile
+        if profile is None or node.index not in profile.seconds_per_row:
+            return node.op.cost * _SECONDS_PER_COST / _NEVER_DROPS
+        fresh = [var for var in node.op.inter_vars if var not in computed]
+        seconds = profile.seconds_per_row[node.index]
+        seconds += sum(profile.inter_var_seconds.get(var, 0.0) for var in fresh)
+        return seconds / max(profile.drop_rate.get(node.index, 0.0), _NEVER_DROPS)
+
+    def _explain(
+        self, step: Step, passed: list[Node], floor: str | None, position: int, order: list[int]
+    ) -> None:
+        profile = self.context.profile
+        if passed:
+            text = f"moved ahead of {', '.join(label(node) for node in passed)}"
+            if profile and step.index in profile.seconds_per_row:
+                micros = profile.seconds_per_row[step.index] * 1e6
+                text += f": it drops {profile.drop_rate[step.index]:.0%} at {micros:.1f} µs a row"
+            elif all(map(is_filter, passed)):
+                text += ": it is cheaper"
+            else:
+                text += ": it reads nothing that they write"
+        elif floor:
+            text = f"not moved {'further' if order[-1] != position - 1 else 'ahead'}: {floor}"
+        elif position:
+            text = "not moved: the filters before it cost no more for each row that they drop"
+        else:
+            return
+        self.notes.append(Note("reorder", text, step.index))

@@ -1,0 +1,84 @@
+"""The one traversal of a plan, for reading and for rewriting."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+from dj_core.plan.nodes import Block, Fused, If, Node, Step, While
+
+T = TypeVar("T")
+
+
+class Visitor(Generic[T]):
+    """Calls the method for a node's class. A subclass decides when to descend."""
+
+    def visit(self, node: Node) -> T:
+        match node:
+            case Step():
+                return self.visit_step(node)
+            case Fused():
+                return self.visit_fused(node)
+            case If():
+                return self.visit_if(node)
+            case While():
+                return self.visit_while(node)
+
+    def visit_all(self, block: Block) -> list[T]:
+        return [self.visit(node) for node in block]
+
+    def visit_step(self, node: Step) -> T:
+        raise NotImplementedError
+
+    def visit_fused(self, node: Fused) -> T:
+        raise NotImplementedError
+
+    def visit_if(self, node: If) -> T:
+        raise NotImplementedError
+
+    def visit_while(self, node: While) -> T:
+        raise NotImplementedError
+
+
+class Rewriter(Visitor[Node]):
+    """Rebuilds a plan from the leaves up. Override what should change."""
+
+    def rewrite(self, block: Block) -> Block:
+        return tuple(self.visit_all(block))
+
+    def visit_step(self, node: Step) -> Node:
+        return node
+
+    def visit_fused(self, node: Fused) -> Node:
+        return replace(node, body=self.rewrite(node.body))
+
+    def visit_if(self, node: If) -> Node:
+        return replace(node, then=self.rewrite(node.then), otherwise=self.rewrite(node.otherwise))
+
+    def visit_while(self, node: While) -> Node:
+        return replace(node, body=self.rewrite(node.body))
+
+
+class _Children(Visitor[Block]):
+    def visit_step(self, node: Step) -> Block:
+        return ()
+
+    def visit_fused(self, node: Fused) -> Block:
+        return node.body
+
+    def visit_if(self, node: If) -> Block:
+        return node.then + node.otherwise
+
+    def visit_while(self, node: While) -> Block:
+        return node.body
+
+
+def walk(block: Block) -> Iterator[Node]:
+    """Every node, parents first, in the order of execution."""
+    for node in block:
+        yield node
+        yield from walk(_Children().visit(node))
+
+
+def steps(block: Block) -> list[Step]:
+    """Every op's step, in the order of execution."""
+    return [node for node in walk(block) if isinstance(node, Step)]

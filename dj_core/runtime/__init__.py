@@ -1,0 +1,1 @@
+"""Runs the nodes of a plan on one batch of rows."""

@@ -1,0 +1,168 @@
+"""The view of a frame that one call of an op gets."""
+
+from collections.abc import Callable
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from dj_core.contracts.columns import Indices, Texts
+from dj_core.contracts.component import Component
+from dj_core.contracts.errors import DjError, FieldError, RowErrors
+from dj_core.contracts.fields import ABSENT, EVERY_FIELD, Access
+from dj_core.contracts.inter_var import InterVar
+from dj_core.contracts.rows import Batch, Row
+from dj_core.runtime.frame import Frame
+from dj_core.runtime.isolate import Isolated, isolate_batch, isolate_rows, without
+from dj_core.runtime.options import RunOptions
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    import pyarrow as pa
+
+T = TypeVar("T")
+
+
+class ContractError(DjError):
+    """An op or inter-var did something that it does not declare."""
+
+
+class Provider(Protocol):
+    """Where a batch gets its inter-vars."""
+
+    frame: Frame
+    options: RunOptions
+
+    def column(self, inter_var: InterVar[Any], slots: Indices) -> Any: ...
+    def cells(self, inter_var: InterVar[Any], slots: Indices) -> list[Any]: ...
+
+
+class _Cells(dict[Any, list[Any]]):
+    # It does not point back at its batch, so that a batch is freed without the cycle collector.
+    def __init__(self, provider: Provider, slots: Indices, owner: Component | None) -> None:
+        self.provider = provider
+        self.slots = slots
+        self.owner = owner if provider.options.strict else None
+
+    def __missing__(self, key: Any) -> list[Any]:
+        self.check_declared(key)
+        if isinstance(key, str):
+            self[key] = self.provider.frame.field(key).read(self.slots)
+        elif isinstance(key, InterVar):
+            self[key] = self.provider.cells(key, self.slots)
+        else:
+            raise TypeError(f"index a row with a field name or a shared inter-var, not {key!r}")
+        return self[key]
+
+    def check_declared(self, key: Any) -> None:
+        if self.owner is None:
+            return
+        name = self.owner.entry_name
+        if isinstance(key, InterVar):
+            if key not in self.owner.inter_vars:
+                raise ContractError(f"{name} uses {key.label} without declaring it with Shared()")
+            return
+        reads = access_of_owner(self.owner).reads
+        if EVERY_FIELD not in reads and not any(key == r or key.startswith(f"{r}.") for r in reads):
+            what = "the whole row" if key == EVERY_FIELD else f"the field '{key}'"
+            raise ContractError(
+                f"{name} reads {what} without declaring it; add a parameter typed Reads[str]"
+            )
+
+
+def access_of_owner(owner: Any) -> Access:
+    access: Access = owner.access
+    return access
+
+
+class FrameBatch(Batch):
+    def __init__(self, provider: Provider, slots: Indices, owner: Component | None) -> None:
+        self._provider = provider
+        self._frame = provider.frame
+        self._slots = slots
+        self.cells = self._cells = _Cells(provider, slots, owner)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def __iter__(self) -> "Iterator[Row]":
+        return map(Row, repeat(self), range(len(self._slots)))
+
+    def values(self, field: str) -> list[Any]:
+        self._cells.check_declared(field)
+        decoded = self._frame.field(field)
+        values = decoded.read(self._slots)
+        if type(ABSENT) in decoded.types:
+            return [None if value is ABSENT else value for value in values]
+        return values
+
+    def texts(self, field: str) -> Texts:
+        self._cells.check_declared(field)
+        decoded = self._frame.field(field)
+        if faults := decoded.unusable(self._slots, text=True):
+            raise RowErrors({at: _field_error(field, fault) for at, fault in faults.items()})
+        return decoded.texts(self._slots)
+
+    def arrow(self, field: str) -> "pa.Array":
+        import pyarrow as pa
+
+        if self._frame.field(field).unusable(self._slots, text=True):
+            return pa.array(self.values(field))
+        return self.texts(field).to_arrow()
+
+    def shared(self, inter_var: InterVar[Any]) -> Any:
+        self._cells.check_declared(inter_var)
+        return self._provider.column(inter_var, self._slots)
+
+    def file(self, position: int) -> str:
+        return str(self._frame.origins.files[self._frame.record_of[self._slots[position]]])
+
+    def to_dict(self, position: int) -> dict[str, Any]:
+        self._cells.check_declared(EVERY_FIELD)
+        return self._frame.to_dict(int(self._slots[position]))
+
+
+def _field_error(field: str, fault: str) -> FieldError:
+    return FieldError(f"the field '{field}' {fault}")
+
+
+def call_isolated(
+    owner: Component,
+    method: str,
+    provider: Provider,
+    slots: Indices,
+    from_batch: Callable[[Any, int], T],
+    from_rows: Callable[[list[Any]], T],
+    check_row: Callable[[Any], Any] | None = None,
+) -> Isolated[T]:
+    """Call `method` of an op or inter-var, in the form that it prefers, on rows that suit it.
+
+    `from_batch` (given the number of rows) and `from_rows` bring the two forms' results to one
+    type. What `from_batch` and `check_row` raise costs rows, like the method's own errors.
+    """
+    errors: dict[int, Exception] = {}
+    for path in sorted(access_of_owner(owner).required):
+        is_text = path == getattr(owner, "text_key", None)
+        faults = provider.frame.field(path).unusable(slots, is_text)
+        errors.update({int(slots[at]): _field_error(path, fault) for at, fault in faults.items()})
+        slots = without(slots, errors)
+    isolated: Isolated[T]
+    if provider.options.calls_batch(owner, method):
+        batch_form = getattr(owner, f"{method}_batch")
+        isolated = isolate_batch(
+            lambda part: from_batch(batch_form(FrameBatch(provider, part, owner)), len(part)), slots
+        )
+    else:
+        row_form = getattr(owner, method)
+        call = (lambda row: check_row(row_form(row))) if check_row else row_form
+        by_row = isolate_rows(call, FrameBatch(provider, slots, owner), slots)
+        results = [(part, from_rows(values)) for part, values in by_row.results]
+        isolated = Isolated(results, by_row.errors)
+    isolated.errors.update(errors)
+    return isolated
+
+
+def sized(column: Any, rows: int) -> Any:
+    """The column, if it has one value for each row."""
+    if len(column) != rows:
+        raise ValueError(f"a batch method returned {len(column)} values for {rows} rows")
+    return column

@@ -1,0 +1,134 @@
+"""One call of a mapper."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dj_core.contracts.columns import Indices, to_list
+from dj_core.contracts.fields import EVERY_FIELD
+from dj_core.contracts.mapper import Mapped, Mapper, Patch, Update
+from dj_core.plan.nodes import Step
+from dj_core.runtime.batch import ContractError, call_isolated, sized
+from dj_core.runtime.books import Books, present
+from dj_core.runtime.sharing import SharedValues
+
+_Writes = dict[str, tuple[list[int], list[Any]]]
+
+
+def run_mapper(
+    step: Step, op: Mapper, slots: Indices, shared: SharedValues, books: Books
+) -> tuple[Indices, dict[int, Exception]]:
+    """The slots after the mapper, children in their parent's place, and the errors among them."""
+    isolated = call_isolated(op, "process", shared, slots, _from_batch, list, _checked)
+    replaced: dict[int, list[int]] = {}
+    for part, result in isolated.results:
+        writes: _Writes
+        if isinstance(result, Patch):
+            rows = part[result.rows].tolist()
+            writes = {path: (rows, to_list(values)) for path, values in result.columns.items()}
+        else:
+            writes = _gather(_split(step, part, result, shared, books, replaced))
+        _check_declared(op, list(writes))
+        write_all(step, writes, shared, books)
+    if replaced:
+        kept = [child for slot in slots.tolist() for child in replaced.get(slot, (slot,))]
+        slots = np.array(kept, np.int64)
+    return slots, isolated.errors
+
+
+def apply_updates(
+    step: Step, updates: Mapping[int, Update], shared: SharedValues, books: Books
+) -> None:
+    write_all(step, _gather(updates), shared, books)
+
+
+def write_all(step: Step, writes: _Writes, shared: SharedValues, books: Books) -> None:
+    frame, room = shared.frame, books.trace_room(step)
+    before = {path: frame.field(path).values.copy() for path in writes} if room else {}
+    changed: set[int] = set()
+    for path, (rows, values) in writes.items():
+        if len(differ := frame.write(path, np.array(rows, np.int64), values)):
+            shared.invalidate(path, differ)
+            changed.update(differ.tolist())
+    books.outcome.ops[step.index].changed += len(changed)
+    for slot in sorted(changed)[:room] if room else ():
+        old = present({path: values[slot] for path, values in before.items()})
+        new = present({path: frame.field(path).values[slot] for path in before})
+        books.trace(step, slot, {"before": old, "after": new})
+
+
+def _checked(result: Any) -> Mapped:
+    updates = result if isinstance(result, list | tuple) else [result]
+    if not all(isinstance(u, Mapping) and all(isinstance(k, str) for k in u) for u in updates):
+        raise TypeError(
+            "a mapper returns a dict of new values by field name, {} to keep the row, [] to drop "
+            f"it or a list of dicts to split it, not {result!r:.80}"
+        )
+    mapped: Mapped = updates[0] if len(updates) == 1 else updates
+    return mapped
+
+
+def _from_batch(result: Any, rows: int) -> Patch | list[Mapped]:
+    if isinstance(result, Mapping):
+        result = Patch(np.arange(rows), result)
+    if not isinstance(result, Patch):
+        return [_checked(row) for row in sized(result, rows)]
+    positions = np.arange(rows)[result.rows]
+    return Patch(
+        positions, {k: to_list(sized(v, len(positions))) for k, v in result.columns.items()}
+    )
+
+
+def _split(
+    step: Step,
+    slots: Indices,
+    results: Sequence[Mapped],
+    shared: SharedValues,
+    books: Books,
+    replaced: dict[int, list[int]],
+) -> dict[int, Update]:
+    """Give the children of split rows their slots, and return an update for each slot."""
+    updates: dict[int, Update] = {}
+    families: dict[int, Sequence[Update]] = {}
+    for slot, result in zip(slots.tolist(), results, strict=True):
+        if isinstance(result, Mapping):
+            updates[slot] = result
+        else:
+            families[slot] = result
+    if families:
+        parents = np.array(list(families), np.int64)
+        sizes = np.array([len(family) for family in families.values()], np.int64)
+        books.drop(step, parents[sizes == 0], _no_rows)
+        books.outcome.ops[step.index].added += int(np.maximum(sizes - 1, 0).sum())
+        shared.drop(parents)
+        children = iter(shared.frame.add_children(np.repeat(parents, sizes)).tolist())
+        for parent, family in families.items():
+            replaced[parent] = [next(children) for _ in family]
+            updates.update(zip(replaced[parent], family, strict=True))
+    return updates
+
+
+def _no_rows(position: int) -> dict[str, Any]:
+    return {"stat": "rows", "value": 0, "bound": {"min": 1}}
+
+
+def _gather(updates: Mapping[int, Update]) -> _Writes:
+    writes: _Writes = {}
+    for slot, update in updates.items():
+        for path, value in update.items():
+            rows, values = writes.setdefault(path, ([], []))
+            rows.append(slot)
+            values.append(value)
+    return writes
+
+
+def _check_declared(op: Mapper, paths: list[str]) -> None:
+    # Filters are moved on the strength of this declaration, so it is always enforced.
+    declared = op.access.writes
+    for path in paths if EVERY_FIELD not in declared else ():
+        if not any(path == field or path.startswith(f"{field}.") for field in declared):
+            raise ContractError(
+                f"{op.entry_name} writes the field '{path}' without declaring it; "
+                "add a parameter typed Writes[str]"
+            )

@@ -1,0 +1,38 @@
+"""How the runtime is asked to behave."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from dj_core.contracts.columns import Indices
+from dj_core.contracts.component import Component
+
+NO_STEP = -1
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    batch_size: int | None = None
+    keep_rejects: bool = False
+    keep_hashes: bool = False
+    trace_num: int = 0
+    trace_ops: frozenset[str] = frozenset()
+    """Empty for all of them."""
+    survey: bool = False
+    """Filters drop nothing and fail nothing. Their verdicts go to `frame.marks["keep", index]`."""
+    strict: bool = False
+    """Raise `ContractError` when an op reads or shares what it does not declare."""
+    form: Literal["rows", "batch"] | None = None
+    """The form to call where a class defines both, instead of the one that it prefers."""
+    on_call: Callable[[int, Indices], None] | None = None
+    """Told the step's index and the records before each call of an op, and `NO_STEP` after."""
+
+    def calls_batch(self, owner: Component, method: str) -> bool:
+        if self.form and _defines(owner, method) and _defines(owner, f"{method}_batch"):
+            return self.form == "batch"
+        return owner.prefers_batch(method)
+
+
+def _defines(owner: Component, method: str) -> bool:
+    base = next(base for base in type(owner).__mro__ if method in vars(base))
+    return not ("kind" in vars(base) and base.__module__.startswith("dj_core."))

@@ -1,0 +1,89 @@
+"""Time filters on a sample, so that the reorder pass can rank them."""
+
+import resource
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from dj_core.contracts.columns import Indices
+from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.fields import ABSENT
+from dj_core.plan.analysis import inter_vars_of, is_filter
+from dj_core.plan.nodes import Block, Fused, Node, Step
+from dj_core.plan.passes.context import Profile
+from dj_core.plan.visitor import Rewriter, steps
+from dj_core.runtime.frame import Frame
+from dj_core.runtime.options import RunOptions
+from dj_core.runtime.outcome import Outcome
+from dj_core.runtime.runner import Runner
+
+_WARM_UP_ROWS = 2
+SAMPLE_ROWS = 128
+_SAMPLE_SIZES = (16, SAMPLE_ROWS)
+_ENOUGH_SECONDS = 0.05
+
+
+class _Harmless(Rewriter):
+    """Leaves out what a probe must not run, and what cannot change the order."""
+
+    def rewrite(self, block: Block) -> Block:
+        return tuple(node for node in super().rewrite(block) if _may_probe(node))
+
+
+def _may_probe(node: Node) -> bool:
+    if not isinstance(node, Step):
+        return True
+    return node.op.pure and node.op.declares_fields and not isinstance(node.op, DatasetOp)
+
+
+def worth_probing(block: Block) -> bool:
+    return sum(is_filter(step) and _may_probe(step) for step in steps(block)) > 1
+
+
+def probe(
+    block: Block, frame: Frame, on_call: Callable[[int, Indices], None] | None = None
+) -> Profile:
+    """Run every harmless filter, warm, on rows spread over the frame. No filter drops a row."""
+    body = _Harmless().rewrite(block)
+    while body and not any(map(is_filter, steps(body[-1:]))):
+        body = body[:-1]
+    runner = Runner((Fused(body),), RunOptions(survey=True, on_call=on_call))
+    profile = _measure(runner, frame, _WARM_UP_ROWS)
+    warm = _peak_memory()
+    for size in _SAMPLE_SIZES:
+        start = perf_counter()
+        profile = _measure(runner, frame, size)
+        if perf_counter() - start > _ENOUGH_SECONDS or size >= len(frame):
+            break
+    return replace(profile, memory_per_row=(_peak_memory() - warm) / max(1, min(size, len(frame))))
+
+
+def _peak_memory() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak << 10
+
+
+def _measure(runner: Runner, frame: Frame, size: int) -> Profile:
+    sample = frame.take(np.linspace(0, len(frame) - 1, min(size, len(frame))).astype(np.int64))
+    for step in steps(runner.block):
+        # Decoding is paid once whatever the order, so no op is charged for it.
+        for path in step.op.access.required:
+            if (field := sample.field(path)).types == {str}:
+                try:
+                    field.texts(np.arange(len(sample)))
+                except UnicodeEncodeError:
+                    continue
+    outcome = Outcome()
+    result = runner.run(sample, outcome)
+    seconds, drop_rate = {}, {}
+    for step in steps(runner.block):
+        verdicts = [v for v in result.frame.marks.get(("keep", step.index), ()) if v is not ABSENT]
+        if verdicts:
+            seconds[step.index] = outcome.ops[step.index].seconds / outcome.ops[step.index].rows_in
+            drop_rate[step.index] = verdicts.count(False) / len(verdicts)
+    rows = max(len(sample), 1)
+    shared = {v: result.inter_var_seconds.get(v, 0.0) / rows for v in inter_vars_of(runner.block)}
+    return Profile(seconds, drop_rate, shared)

@@ -1,0 +1,301 @@
+"""Takes one frame through the nodes of a segment. Every executor calls this, and only this."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from dj_core.contracts.columns import Indices
+from dj_core.contracts.component import Component
+from dj_core.contracts.dataset_ops import DatasetOp, Keys
+from dj_core.contracts.errors import DjError, describe_error
+from dj_core.contracts.fields import ABSENT
+from dj_core.contracts.filter import Filter
+from dj_core.contracts.inter_var import InterVar
+from dj_core.contracts.mapper import Mapper
+from dj_core.plan.analysis import (
+    CHANGED,
+    condition_fields,
+    dataset_step,
+    inter_vars_of,
+    label,
+    unfused,
+)
+from dj_core.plan.nodes import Block, Fused, If, Node, Step, While
+from dj_core.plan.visitor import steps, walk
+from dj_core.runtime.batch import FrameBatch
+from dj_core.runtime.books import Books
+from dj_core.runtime.filtering import run_filter
+from dj_core.runtime.frame import Frame, blank
+from dj_core.runtime.isolate import isolate_batch, without
+from dj_core.runtime.keys import Decision, KeyCollector, apply_decision
+from dj_core.runtime.mapping import run_mapper
+from dj_core.runtime.options import NO_STEP, RunOptions
+from dj_core.runtime.outcome import Outcome
+from dj_core.runtime.sharing import SharedValues
+
+Condemned = Mapping[tuple[int, int], str]
+"""Rows to fail without calling an op on them: the reason, by step index and record."""
+
+
+@dataclass(frozen=True)
+class Processed:
+    frame: Frame
+    """The surviving rows, in order."""
+    keys: Keys | list[Any] | None
+    """Their keys, if the segment ends with a whole-dataset step."""
+    inter_var_seconds: Mapping[InterVar[Any], float]
+
+
+class Runner:
+    """Holds what outlives a batch. Make one for each segment in each worker."""
+
+    def __init__(self, block: Block, options: RunOptions | None = None) -> None:
+        self.block = block
+        self.options = options or RunOptions()
+        self.traced: Counter[int] = Counter()
+        self.settles_after = _settlement(block)
+        self.inter_vars = {id(node): set(inter_vars_of((node,))) for node in walk(block)}
+        self.row_limits = {id(node): _row_limit(node) for node in walk(block)}
+        self._ready: set[int] = set()
+
+    def run(
+        self,
+        frame: Frame,
+        outcome: Outcome,
+        decision: Decision | None = None,
+        condemned: Condemned | None = None,
+    ) -> Processed:
+        """Apply the last whole-dataset step's decision, if any, then the segment's nodes."""
+        run = _Run(self, frame, outcome, condemned or {})
+        slots = np.arange(len(frame))
+        try:
+            if decision is not None:
+                self.set_up(decision.step, decision.repeated_parts is not None)
+                slots = apply_decision(decision, slots, run.shared, run.books)
+            slots = _in_batches(
+                lambda s: run.block(self.block, s, None), slots, self.options.batch_size
+            )
+        finally:
+            run.shared.release()
+        last = dataset_step(self.block)
+        keys = None
+        if last is not None and isinstance(last.op, DatasetOp):
+            keys = run.keys.keys_of(last.op, slots, len(frame))
+        return Processed(frame.take(slots), keys, run.shared.seconds)
+
+    def set_up(self, step: Step, needed: bool = True) -> None:
+        if not needed or step.index in self._ready:
+            return
+        components: list[Component] = [*step.op.inter_vars, step.op]
+        for component in components:
+            # Kept on the object, so that the probe's runner and the run's share one set-up.
+            if not vars(component).get("_is_set_up"):
+                try:
+                    component.setup()
+                except DjError:
+                    raise
+                except Exception as error:
+                    raise DjError(f"{step.name} cannot start: {describe_error(error)}") from error
+                vars(component)["_is_set_up"] = True
+        self._ready.add(step.index)
+
+
+def _ignore(step: int, records: Indices) -> None:
+    pass
+
+
+def _row_limit(node: Node) -> int | None:
+    members = steps((node,))
+    limits = [part.max_batch_rows for s in members for part in (s.op, *s.op.inter_vars)]
+    if isinstance(node, Step):
+        limits.append(node.op.batch_size)
+    return min(filter(None, limits), default=None)
+
+
+def _settlement(block: Block) -> dict[int, list[Step]]:
+    """By node index, the moved filters whose place in recipe order has come once it has run."""
+    due: dict[int, list[Step]] = {}
+    nodes = unfused(block)
+    for at, node in enumerate(nodes):
+        passed = [other for other in nodes[at + 1 :] if other.index < node.index]
+        if isinstance(node, Step) and passed:
+            due.setdefault(passed[-1].index, []).append(node)
+        elif isinstance(node, If):
+            due |= _settlement(node.then) | _settlement(node.otherwise)
+        elif isinstance(node, While):
+            due |= _settlement(node.body)
+    return {index: sorted(moved, key=lambda step: step.index) for index, moved in due.items()}
+
+
+def _in_batches(run: Callable[[Indices], Indices], slots: Indices, size: int | None) -> Indices:
+    if size is None or len(slots) <= size:
+        return run(slots)
+    return np.concatenate([run(slots[at : at + size]) for at in range(0, len(slots), size)])
+
+
+class _Run:
+    """One frame's passage. `live` is `None` outside a fused stage, where nothing is shared;
+    inside one it holds the inter-vars that later nodes still want."""
+
+    def __init__(
+        self, runner: Runner, frame: Frame, outcome: Outcome, condemned: Condemned
+    ) -> None:
+        self.runner = runner
+        self.frame = frame
+        self.outcome = outcome
+        self.condemned = condemned
+        self.shared = SharedValues(frame, runner.options, outcome)
+        self.books = Books(frame, outcome, runner.options, runner.traced)
+        self.keys = KeyCollector()
+        self.moved = {step.index for moved in runner.settles_after.values() for step in moved}
+        self.loops: list[int] = []
+
+    def block(self, block: Block, slots: Indices, live: set[InterVar[Any]] | None) -> Indices:
+        for at, node in enumerate(block):
+            if not len(slots):
+                break
+            later = None if live is None else live.union(*self._wanted(block[at + 1 :]))
+            slots = self._node(node, slots, later)
+            if later is not None:
+                self.shared.release(keep=later)
+            if not isinstance(node, Fused):
+                slots = self._settle(node.index, slots)
+        return slots
+
+    def _wanted(self, block: Block) -> Iterable[set[InterVar[Any]]]:
+        return (self.runner.inter_vars[id(node)] for node in block)
+
+    def _node(self, node: Node, slots: Indices, live: set[InterVar[Any]] | None) -> Indices:
+        if isinstance(node, If):
+            return self._if(node, slots, live)
+        if isinstance(node, While):
+            return self._while(node, slots, live)
+
+        def run(part: Indices) -> Indices:
+            if isinstance(node, Fused):
+                part = self.block(node.body, part, live or set())
+            else:
+                part = self._step(node, part)
+            if live is None:
+                self.shared.release()
+            return part
+
+        return _in_batches(run, slots, self.runner.row_limits[id(node)])
+
+    def _step(self, step: Step, slots: Indices) -> Indices:
+        op, shared, counts = step.op, self.shared, self.outcome.ops[step.index]
+        self.runner.set_up(step)
+        counts.rows_in += len(slots)
+        if self.condemned and not len(slots := self._spare(step, slots)):
+            return slots
+        on_call = self.runner.options.on_call or _ignore
+        on_call(step.index, self.frame.record_of[slots])
+        shared.reader += 1
+        start, sharing = perf_counter(), shared.total_seconds()
+        if isinstance(op, Filter):
+            slots, errors = run_filter(step, op, slots, shared, self.books)
+        elif isinstance(op, Mapper):
+            slots, errors = run_mapper(step, op, slots, shared, self.books)
+        else:
+            assert isinstance(op, DatasetOp)
+            errors = self.keys.collect(step, op, slots, shared, self.books)
+        counts.seconds += perf_counter() - start - (shared.total_seconds() - sharing)
+        on_call(NO_STEP, slots[:0])
+        if errors and step.index in self.moved:
+            # An op that it passed may yet drop the row, as it would have in recipe order.
+            deferred = self.frame.marks.setdefault(("error", step.index), blank(len(self.frame)))
+            for slot, error in errors.items():
+                deferred[slot] = error
+            return slots
+        return self._fail(step, slots, errors)
+
+    def _spare(self, step: Step, slots: Indices) -> Indices:
+        records = self.frame.record_of[slots].tolist()
+        errors: dict[int, Exception] = {
+            slot: DjError(self.condemned[step.index, record])
+            for slot, record in zip(slots.tolist(), records, strict=True)
+            if (step.index, record) in self.condemned
+        }
+        return self._fail(step, slots, errors)
+
+    def _fail(
+        self, node: Step | If | While, slots: Indices, errors: dict[int, Exception]
+    ) -> Indices:
+        if not errors:
+            return slots
+        fatal = isinstance(node, Step) and not node.op.skip_op_error
+        self.books.fail(label(node), node.index, errors, fatal)
+        self.shared.drop(np.array(list(errors)))
+        return without(slots, errors)
+
+    def _settle(self, index: int, slots: Indices) -> Indices:
+        for step in self.runner.settles_after.get(index, ()):
+            if (deferred := self.frame.marks.get(("error", step.index))) is not None:
+                errors = {s: deferred[s] for s in slots.tolist() if deferred[s] is not ABSENT}
+                deferred[slots] = ABSENT
+                slots = self._fail(step, slots, errors)
+        return slots
+
+    def _test(self, node: If | While, slots: Indices) -> tuple[Indices, Indices]:
+        """The slots for which the condition holds, and those for which it does not."""
+
+        def holds(part: Indices) -> list[bool]:
+            batch = FrameBatch(self.shared, part, None)
+            columns = {
+                name: self.frame.marks["changed", self.loops[-1]][part].tolist()
+                if name == CHANGED and self.loops
+                else batch.values(field)
+                for name, field in condition_fields(node.condition).items()
+            }
+            return node.condition.holds_batch(columns, len(part))
+
+        isolated = isolate_batch(holds, slots)
+        slots = self._fail(node, slots, isolated.errors)
+        verdicts = np.array([v for _, part in isolated.results for v in part], bool)
+        self.outcome.ops[node.index].entered += int(verdicts.sum())
+        return slots[verdicts], slots[~verdicts]
+
+    def _mark(self, key: tuple[str, int], slots: Indices, values: Any) -> None:
+        if key not in self.frame.marks:
+            self.frame.marks[key] = blank(len(self.frame))
+        self.frame.marks[key][slots] = values
+
+    def _rejoin(self, node: If | While, parts: list[Indices]) -> Indices:
+        slots = np.concatenate(parts)
+        ranks = self.frame.marks["rank", node.index][slots].astype(np.int64)
+        return slots[np.argsort(ranks, kind="stable")]
+
+    def _if(self, node: If, slots: Indices, live: set[InterVar[Any]] | None) -> Indices:
+        self.outcome.ops[node.index].rows_in += len(slots)
+        self._mark(("rank", node.index), slots, np.arange(len(slots)))
+        taken, others = self._test(node, slots)
+        for_else = None if live is None else live.union(*self._wanted(node.otherwise))
+        taken = self.block(node.then, taken, for_else)
+        return self._rejoin(node, [taken, self.block(node.otherwise, others, live)])
+
+    def _while(self, node: While, slots: Indices, live: set[InterVar[Any]] | None) -> Indices:
+        self.outcome.ops[node.index].rows_in += len(slots)
+        next_round = None if live is None else live.union(*self._wanted(node.body))
+        self._mark(("changed", node.index), slots, True)
+        self.loops.append(node.index)
+        looping, unedited = slots, dict[str, Any]()
+        for _ in range(node.max_iterations):
+            self._mark(("rank", node.index), slots, np.arange(len(slots)))
+            waiting = slots[~np.isin(slots, looping)]
+            looping, finished = self._test(node, looping)
+            before = {slot: self.frame.edits.get(slot, unedited) for slot in looping.tolist()}
+            looping = self.block(node.body, looping, next_round)
+            changed = [
+                slot not in before or self.frame.changed_since(slot, before[slot])
+                for slot in looping.tolist()
+            ]
+            self._mark(("changed", node.index), looping, changed)
+            slots = self._rejoin(node, [waiting, finished, looping])
+            if not len(looping):
+                break
+        self.loops.pop()
+        return slots

@@ -1,0 +1,1 @@
+"""Tools for pack authors: scaffold, conformance kit, index and install."""
