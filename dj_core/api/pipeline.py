@@ -1,0 +1,137 @@
+"""Recipes from Python."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeAlias
+
+import msgspec
+
+from dj_core.contracts.errors import UsageError
+from dj_core.contracts.fields import META, STATS
+from dj_core.contracts.op import Op
+from dj_core.job.job import Executor
+from dj_core.job.ledger import ERRORS, REJECTS, Ledger
+from dj_core.job.memory import run_in_memory
+from dj_core.job.report import Report
+from dj_core.job.run import run_job
+from dj_core.local.executor import LocalExecutor
+from dj_core.plan.printer import format_plan
+from dj_core.recipe.recipe import Recipe, RecipeSource, load_recipe
+from dj_core.runtime.finish import output_rows, side_rows
+from dj_core.runtime.frame import Frame
+from dj_core.runtime.probe import probe, worth_probing
+
+OpLike: TypeAlias = Op | str | Mapping[str, Any]
+"""An op, its name, or an item of a recipe's `process` list."""
+
+_ROWS_PER_FRAME = 4096
+
+
+def branch(condition: str, then: Sequence[OpLike], otherwise: Sequence[OpLike] = ()) -> OpLike:
+    """A recipe's `if`."""
+    return {"if": {"condition": condition, "then": list(then), "else": list(otherwise)}}
+
+
+def loop(condition: str, do: Sequence[OpLike], max_iterations: int = 100) -> OpLike:
+    """A recipe's `while`."""
+    return {"while": {"condition": condition, "max_iterations": max_iterations, "do": list(do)}}
+
+
+def run(recipe: RecipeSource | Recipe, /, *, progress: bool = False, **overrides: Any) -> Report:
+    """What `dj run` does. Overrides are by setting, or by `**{"OP.PARAM": value}`."""
+    if not isinstance(recipe, Recipe):
+        recipe = load_recipe(recipe, overrides)
+    elif overrides:
+        raise TypeError("a loaded Recipe takes no overrides; pass them to load_recipe")
+    return run_job(recipe, _executor(recipe), progress)
+
+
+def _executor(recipe: Recipe) -> Executor:
+    name = recipe.settings.executor_type
+    if name == "default":
+        return LocalExecutor()
+    executor: Executor | None = recipe.registry.ask("dj_executor", name=name)
+    if executor is None:
+        raise UsageError(
+            f"no installed pack has the executor '{name}'; executor_type may be default, datasets "
+            f"or ray.{recipe.registry.broken_plugins('dj_executor')}"
+        )
+    return executor
+
+
+@dataclass(frozen=True)
+class Result:
+    """Rows processed in memory. `stats` and `meta` have one entry for each of `rows`."""
+
+    rows: list[dict[str, Any]]
+    stats: list[dict[str, Any]]
+    meta: list[Any]
+    errors: list[dict[str, Any]]
+    rejects: list[dict[str, Any]]
+    report: Report
+
+
+class Pipeline:
+    """Ops and settings, checked at once, to run on files or on rows in memory.
+
+    >>> Pipeline(["fix_unicode_mapper"], np=2).run("in.jsonl", "out/res.jsonl")  # doctest: +SKIP
+    """
+
+    def __init__(self, ops: Iterable[OpLike], **settings: Any) -> None:
+        self._source = {**settings, "process": list(ops)}
+        self.recipe = load_recipe(self._source)
+
+    def run(
+        self,
+        dataset_path: str | os.PathLike[str] | None = None,
+        export_path: str | os.PathLike[str] | None = None,
+        *,
+        progress: bool = False,
+        **overrides: Any,
+    ) -> Report:
+        """Process files, as `dj run` does."""
+        paths = {"dataset_path": dataset_path, "export_path": export_path}
+        overrides.update({key: path for key, path in paths.items() if path is not None})
+        return run(load_recipe(self._source, overrides, self.recipe.registry), progress=progress)
+
+    def process(self, rows: Iterable[Mapping[str, Any]], **run_options: Any) -> Result:
+        """Process rows in this process. `run_options` replace fields of `RunOptions`."""
+        recipe = self.recipe
+        recipe.preflight()
+        lines: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        ledger = Ledger(recipe, lambda name, line: lines[name].append(msgspec.json.decode(line)))
+        frames = _frames(rows, ledger)
+        probed = frames and recipe.may_reorder and worth_probing(recipe.plan.body)
+        plan = recipe.optimized(probe(recipe.plan.body, frames[0]) if probed else None)
+        frames = run_in_memory(plan, frames, replace(recipe.run_options, **run_options), ledger.add)
+        ledger.total.rows_out = sum(map(len, frames))
+        keep_stats = recipe.settings.keep_stats_in_res_ds
+        side = [line for frame in frames for line in side_rows(frame)]
+        return Result(
+            rows=[row for frame in frames for row in output_rows(frame, keep_stats).to_dicts()],
+            stats=[line[STATS] for line in side],
+            meta=[line.get(META) for line in side],
+            errors=lines[ERRORS],
+            rejects=lines[REJECTS],
+            report=ledger.report(plan),
+        )
+
+    def explain(self) -> str:
+        """The optimised plan, as `dj explain` prints it."""
+        return format_plan(replace(self.recipe.optimized(), source="", sink=""))
+
+    def _repr_html_(self) -> str | None:
+        return self.recipe._repr_html_()
+
+
+def _frames(rows: Iterable[Mapping[str, Any]], ledger: Ledger) -> list[Frame]:
+    frames, remaining = [], iter(rows)
+    while batch := list(islice(remaining, _ROWS_PER_FRAME)):
+        if strays := [row for row in batch if not isinstance(row, Mapping)]:
+            raise UsageError(f"a row is a dict such as {{'text': ...}}, not {strays[0]!r:.60}")
+        frames.append(Frame.of_dicts(batch, first_line=ledger.total.rows_in + 1))
+        ledger.total.rows_in += len(batch)
+    return frames

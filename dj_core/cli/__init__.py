@@ -1,0 +1,1 @@
+"""The dj command, one module for each subcommand."""

@@ -1,0 +1,39 @@
+"""The closing table of a run."""
+
+from pathlib import Path
+
+from dj_core.cli.table import format_table
+from dj_core.contracts.terminal import printable
+from dj_core.job.ledger import ERRORS
+from dj_core.job.report import Report
+
+
+def summarize(report: Report) -> str:
+    counts = ["rows_in", "dropped", "changed"]
+    counts += [name for name in ("added", "failed") if any(getattr(op, name) for op in report.ops)]
+    rows = [
+        [op.name, *(f"{getattr(op, name):,}" for name in counts), f"{op.seconds:.2f}"]
+        for op in report.ops
+    ]
+    header = ["op", *(name.replace("_", " ") for name in counts), "seconds"]
+    lines = [format_table(header, rows), ""] if rows else []
+    lines += [
+        f"{name}: computed for {shared.computed:,} rows, reused for {shared.reused:,}"
+        for name, shared in report.inter_vars.items()
+    ]
+    resumed = f" ({report.rows_resumed:,} resumed)" if report.rows_resumed else ""
+    target = f": {report.outputs[0]}" if report.outputs else ""
+    lines.append(
+        f"{report.rows_in:,} rows in{resumed}, {report.rows_out:,} out, "
+        f"in {report.seconds:.1f} s{target}"
+    )
+    if report.rows_failed:
+        rate = report.rows_failed / max(report.rows_in, 1)
+        verdict = (
+            ", which is above max_error_rate" if report.exit_status and not report.truncated else ""
+        )
+        errors = Path(report.work_dir, ERRORS)
+        lines.append(f"{report.rows_failed:,} failed ({rate:.1%}){verdict}: see {errors}")
+    if report.truncated:
+        lines.append("An input file breaks off; only the rows before the cut were read.")
+    return printable("\n".join(lines))

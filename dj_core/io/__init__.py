@@ -1,0 +1,1 @@
+"""Finds the input, reads and writes JSONL, and publishes the output."""

@@ -1,0 +1,1 @@
+"""What every executor shares: the job, its books and its whole-dataset steps."""

@@ -1,0 +1,158 @@
+"""Adds up the outcomes of a run's batches, and writes its errors, rejects and traces."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from time import perf_counter
+from typing import Any, BinaryIO
+
+import msgspec
+
+from dj_core.contracts.errors import DjError
+from dj_core.contracts.records import JSON_ENCODER
+from dj_core.job.report import BlockReport, InterVarReport, OpReport, Report
+from dj_core.plan.analysis import label
+from dj_core.plan.nodes import If, Plan, While
+from dj_core.plan.visitor import steps, walk
+from dj_core.recipe.recipe import Recipe
+from dj_core.runtime.outcome import Incident, Outcome
+
+ERRORS = "errors.jsonl"
+REJECTS = "rejects.jsonl"
+TRACE = "trace"
+
+Sink = Callable[[str, bytes], None]
+"""Takes the name of a file of the work folder, and one line of it."""
+
+
+class WorkFiles:
+    """A sink that writes the work folder, in place of what an earlier run left."""
+
+    def __init__(self, folder: Path, keep_rejects: bool) -> None:
+        self.folder = folder
+        self._files: dict[str, BinaryIO] = {}
+        (folder / REJECTS).unlink(missing_ok=True)
+        for trace in (folder / TRACE).glob("[0-9]*-*.jsonl"):
+            trace.unlink()
+        for name in (ERRORS, REJECTS) if keep_rejects else (ERRORS,):
+            self(name, b"")
+
+    def __call__(self, name: str, line: bytes) -> None:
+        if name not in self._files:
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            self._files[name] = (self.folder / name).open("wb")
+        self._files[name].write(line)
+
+    def flush(self) -> None:
+        for file in self._files.values():
+            file.flush()
+
+    def close(self) -> None:
+        while self._files:
+            self._files.popitem()[1].close()
+
+
+class Ledger:
+    """Give it outcomes in the order of the input."""
+
+    def __init__(self, recipe: Recipe, sink: Sink) -> None:
+        self.recipe = recipe
+        self.total = Outcome()
+        self.rows_failed = 0
+        self.rows_resumed = 0
+        self.resources: dict[str, Any] = {}
+        self._sink = sink
+        self._started = perf_counter()
+        self._first_lines: dict[int, int] = {}
+        self._next_line = 0
+        self._traced: Counter[int] = Counter()
+
+    def add(self, outcome: Outcome, resumed: bool = False) -> None:
+        """Raises `DjError` for an error that must stop the run."""
+        for piece, (span, continues) in outcome.spans.items():
+            self._first_lines[piece] = self._next_line if continues else 0
+            self._next_line = self._first_lines[piece] + span
+        total = self.total
+        total.rows_in += outcome.rows_in
+        total.rows_out += outcome.rows_out
+        total.truncated |= outcome.truncated
+        self.rows_resumed += outcome.rows_in if resumed else 0
+        for index, counts in outcome.ops.items():
+            total.ops[index].add(counts)
+        for name, shared in outcome.inter_vars.items():
+            total.inter_vars[name].add(shared)
+        for reject in _in_order(outcome.rejects):
+            self._write(REJECTS, reject)
+        for index, traces in outcome.traces.items():
+            for trace in traces[: self.recipe.settings.trace_num - self._traced[index]]:
+                self._traced[index] += 1
+                self._write(f"{TRACE}/{index:02}-{trace.op}.jsonl", trace)
+        for error in _in_order(outcome.errors):
+            self.rows_failed += 1
+            self._write(ERRORS, error)
+            if error.fatal or not self.recipe.settings.skip_op_error:
+                raise DjError(
+                    f"{error.op} failed on line {self._line(error)} of {error.file or 'the rows'}: "
+                    f"{error.details['error']}. The run stopped because skip_op_error is false."
+                )
+
+    def _line(self, incident: Incident) -> int:
+        return self._first_lines.get(incident.piece, 0) + incident.line
+
+    def _write(self, name: str, incident: Incident) -> None:
+        record = {"file": incident.file, "line": self._line(incident), "op": incident.op}
+        record.update(incident.details)
+        if isinstance(row := record.get("row"), bytes):
+            record["row"] = msgspec.Raw(row)
+        try:
+            line = JSON_ENCODER.encode(record)
+        except (TypeError, ValueError, RecursionError):
+            line = JSON_ENCODER.encode({key: _writable(value) for key, value in record.items()})
+        self._sink(name, line + b"\n")
+
+    def report(self, plan: Plan, **extra: Any) -> Report:
+        total, settings = self.total, self.recipe.settings
+        ordered = sorted(steps(plan.body), key=lambda step: step.index)
+        too_many = self.rows_failed > settings.max_error_rate * total.rows_in
+        ops = []
+        for step in ordered:
+            counts = {**asdict(total.ops[step.index]), "rows_out": total.ops[step.index].rows_out}
+            del counts["entered"]
+            ops.append(OpReport(step.name, step.index, **counts))
+        return Report(
+            project_name=settings.project_name,
+            rows_in=total.rows_in,
+            rows_out=total.rows_out,
+            rows_failed=self.rows_failed,
+            rows_resumed=self.rows_resumed,
+            ops=ops,
+            blocks=[
+                BlockReport(label(node), node.index, c.rows_in, c.entered, c.failed)
+                for node in walk(plan.body)
+                if isinstance(node, If | While) and (c := total.ops[node.index])
+            ],
+            inter_vars={name: InterVarReport(**asdict(c)) for name, c in total.inter_vars.items()},
+            plan=self.recipe.to_json(plan),
+            packs={step.pack: step.version for step in ordered if step.pack},
+            seconds=perf_counter() - self._started,
+            exit_status=3 if too_many or total.truncated else 0,
+            truncated=total.truncated,
+            resources=self.resources,
+            **extra,
+        )
+
+
+def _in_order(incidents: list[Incident]) -> list[Incident]:
+    return sorted(incidents, key=lambda incident: (incident.piece, incident.line))
+
+
+def _writable(value: Any) -> Any:
+    try:
+        return msgspec.Raw(JSON_ENCODER.encode(value))
+    except (TypeError, ValueError, RecursionError):
+        return (
+            value.encode(errors="backslashreplace").decode()
+            if isinstance(value, str)
+            else ascii(value)
+        )

@@ -1,0 +1,54 @@
+"""The two ends of a worker's task: a piece becomes a frame, and a frame becomes output."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from dj_core.contracts.errors import RowErrors
+from dj_core.contracts.fields import EVERY_FIELD, prefixes
+from dj_core.contracts.formats import Piece
+from dj_core.plan.analysis import access_of
+from dj_core.plan.nodes import Block
+from dj_core.runtime.books import Books
+from dj_core.runtime.finish import SIDE_FIELDS
+from dj_core.runtime.frame import Frame, Origins
+from dj_core.runtime.options import RunOptions
+from dj_core.runtime.outcome import Incident, Outcome
+
+T = TypeVar("T")
+
+
+def fields_used(block: Block) -> list[str]:
+    """The top-level fields worth decoding as a piece is read."""
+    access = access_of(block)
+    paths = (access.reads | access.writes) - {EVERY_FIELD}
+    return sorted({*SIDE_FIELDS, *(name for path in paths for name in prefixes(path))})
+
+
+def read_piece(piece: Piece, number: int, fields: Sequence[str], outcome: Outcome) -> Frame:
+    """The rows of the run's piece with that number. Bad ones go to the outcome."""
+    chunk = piece.read(fields)
+    outcome.rows_in += len(chunk.records) + len(chunk.bad)
+    outcome.spans[number] = (chunk.span, piece.continues)
+    outcome.truncated |= chunk.truncated
+    outcome.errors += [
+        Incident(piece.file, number, bad.line, "read", {"error": bad.error, "row": bad.as_read})
+        for bad in chunk.bad
+    ]
+    return Frame(chunk.records, Origins.of(piece.file, number, chunk.lines))
+
+
+def export_frame(frame: Frame, write: Callable[[Frame], T], outcome: Outcome) -> T | None:
+    """Call `write` on the rows that it can hold, if any. The others are recorded as errors."""
+    while len(frame):
+        try:
+            written = write(frame)
+        except RowErrors as failed:
+            Books(frame, outcome, RunOptions(), Counter()).fail("export", None, failed.errors)
+            frame = frame.take(np.delete(np.arange(len(frame)), list(failed.errors)))
+        else:
+            outcome.rows_out += len(frame)
+            return written
+    return None

@@ -1,0 +1,1 @@
+"""The default executor: worker processes on this machine."""

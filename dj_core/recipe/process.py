@@ -1,0 +1,186 @@
+"""A recipe's `process` list to plan nodes."""
+
+from collections.abc import Mapping
+from itertools import count
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, PositiveInt
+
+from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.errors import UsageError, did_you_mean
+from dj_core.contracts.expression import Condition
+from dj_core.contracts.mapper import Mapper
+from dj_core.contracts.op import Op
+from dj_core.packs.discovery import OPS
+from dj_core.packs.registry import OpEntry, Registry
+from dj_core.plan.nodes import Block, Fused, If, Step, While
+from dj_core.recipe.datajuicer_keys import UNIVERSAL_PARAMETERS
+from dj_core.recipe.document import Document, Location
+from dj_core.recipe.validation import M, validate
+
+FUSED_OP = "general_fused_op"
+
+
+def _condition(source: Any) -> Condition:
+    if not isinstance(source, str | bool):
+        raise ValueError("write it as a string, such as \"meta.lang == 'en'\"")
+    return Condition(str(source))
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True, arbitrary_types_allowed=True)
+
+
+class _If(_Block):
+    condition: Annotated[Condition, PlainValidator(_condition)]
+    then: Any
+    otherwise: Any = Field(None, alias="else")
+
+
+class _While(_Block):
+    condition: Annotated[Condition, PlainValidator(_condition)]
+    max_iterations: PositiveInt = 100
+    do: Any
+
+
+class _Fused(_Block):
+    fused_op_list: Any = None
+
+
+class ProcessBuilder:
+    """Builds the nodes, reporting mistakes to the document and carrying on."""
+
+    def __init__(
+        self,
+        document: Document,
+        registry: Registry,
+        fills: Mapping[str, Any],
+        overrides: Mapping[str, Mapping[str, Any]],
+    ) -> None:
+        self.document = document
+        self.registry = registry
+        self.fills = fills
+        self.overrides = overrides
+        self.names: set[str] = set()
+        self.parameters: set[str] = set()
+        self._indices = count()
+        self._inside: list[str] = []
+
+    def block(self, items: Any, location: Location) -> Block:
+        if not isinstance(items, list | tuple):
+            if items is not None:
+                self.document.report(
+                    location, f"'{location[-1]}' must be a list: start each op with '- '"
+                )
+            return ()
+        return tuple(n for at, item in enumerate(items) for n in self._item(item, (*location, at)))
+
+    def _item(self, item: Any, location: Location) -> Block:
+        if isinstance(item, Op):
+            given = {name: getattr(item, name) for name in item.model_fields_set}
+            return self._op(self.registry.entry_for(type(item)), given, location, item)
+        if isinstance(item, str):
+            item = {item: None}
+        if not isinstance(item, Mapping) or len(item) != 1:
+            hint = "; indent its parameters under its name" if isinstance(item, Mapping) else ""
+            self.document.report(location, f"each item of the list is one op{hint}")
+            return ()
+        ((name, params),) = item.items()
+        location = (*location, name)
+        if not isinstance(params := {} if params is None else params, Mapping):
+            self.document.report(location, f"{name}: write its parameters as 'name: value' pairs")
+            params = {}
+        blocks = {"if": self._if, "while": self._while, FUSED_OP: self._fused}
+        if name in blocks:
+            return blocks[name](params, location)
+        self.names.update((name, name.rpartition("/")[2]))
+        try:
+            return self._op(self.registry.op(name), params, location)
+        except UsageError as error:
+            known = [*self.registry.names(OPS), name]
+            hint = "" if "Did you mean" in str(error) else did_you_mean(name, blocks.keys() - known)
+            self.document.report(location, f"{error}{hint}")
+            return ()
+
+    def _op(
+        self, entry: OpEntry, params: Mapping[str, Any], location: Location, built: Op | None = None
+    ) -> Block:
+        fields = entry.cls.model_fields
+        self.names.add(entry.name)
+        self.parameters.update(fields)
+        overrides = {
+            **self.overrides.get(entry.name, {}),
+            **self.overrides.get(f"{entry.pack}/{entry.name}", {}),
+        }
+        fills = {key: value for key, value in self.fills.items() if key in fields}
+        values = {**fills, **params, **overrides}
+        values = {k: v for k, v in values.items() if k in fields or k not in UNIVERSAL_PARAMETERS}
+        if issubclass(entry.cls, DatasetOp) and self._inside:
+            self.document.report(
+                location,
+                f"{entry.name} needs the whole dataset, so it cannot stand inside "
+                f"'{self._inside[-1]}'; move it out of the block",
+            )
+        uses = [values]
+        if isinstance(keys := values.get("text_key"), list) and issubclass(entry.cls, Mapper):
+            uses = [{**values, "text_key": key} for key in keys] or uses
+
+        def report(within: Location, message: str) -> None:
+            key = next(iter(within), None)
+            filled = key in fills and key not in params
+            where = None if key in overrides else within if filled else (*location, *within)
+            self.document.report(where, f"{entry.name}: {message}")
+
+        ops = [
+            built if built and use == params else validate(entry.cls, use, report, "parameter")
+            for use in uses
+        ]
+        return tuple(
+            Step(next(self._indices), op, entry.name, entry.pack, entry.version)
+            for op in ops
+            if op is not None and _binds(op, report)
+        )
+
+    def _head(self, model: type[M], params: Mapping[str, Any], location: Location) -> M | None:
+        def report(within: Location, message: str) -> None:
+            self.document.report((*location, *within), f"{location[-1]}: {message}")
+
+        return validate(model, params, report, "key")
+
+    def _nested(self, params: Mapping[str, Any], key: str, location: Location) -> Block:
+        self._inside.append(str(location[-1]))
+        block = self.block(params.get(key), (*location, key))
+        self._inside.pop()
+        return block
+
+    def _if(self, params: Mapping[str, Any], location: Location) -> Block:
+        index, head = next(self._indices), self._head(_If, params, location)
+        then, otherwise = (self._nested(params, key, location) for key in ("then", "else"))
+        return (If(index, head.condition, then, otherwise),) if head else ()
+
+    def _while(self, params: Mapping[str, Any], location: Location) -> Block:
+        index, head = next(self._indices), self._head(_While, params, location)
+        body = self._nested(params, "do", location)
+        return (While(index, head.condition, head.max_iterations, body),) if head else ()
+
+    def _fused(self, params: Mapping[str, Any], location: Location) -> Block:
+        # Its members declare their own needs, so the stage's run-time options have no effect.
+        run_time = {
+            *Op.model_fields,
+            *UNIVERSAL_PARAMETERS,
+            "cpu_required",
+            "gpu_required",
+            "mem_required",
+        }
+        self._head(_Fused, {k: v for k, v in params.items() if k not in run_time}, location)
+        body = self._nested(params, "fused_op_list", location)
+        return (Fused(body, explicit=True),) if body else ()
+
+
+def _binds(op: Op, report: Any) -> bool:
+    """Whether the op's parameters also suit the inter-vars that they are passed to."""
+    try:
+        return op.access is not None
+    except (ValueError, TypeError, UsageError) as error:
+        report((), " ".join(str(error).partition("For further")[0].split()))
+        return False

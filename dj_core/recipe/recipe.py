@@ -1,0 +1,220 @@
+"""A validated recipe."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dj_core.contracts.errors import UsageError, did_you_mean
+from dj_core.packs.registry import Registry
+from dj_core.plan.nodes import Plan
+from dj_core.plan.passes import optimize
+from dj_core.plan.passes.context import Pass, PassContext, Profile
+from dj_core.plan.saved import Json, plan_to_json
+from dj_core.plan.visitor import steps
+from dj_core.recipe.datajuicer_keys import ACCEPTED, FILL_PARAMETERS, REFUSED, switched_on
+from dj_core.recipe.document import Document, Location, read_document
+from dj_core.recipe.process import ProcessBuilder
+from dj_core.recipe.saved import arranged, is_saved_plan, recipe_of
+from dj_core.recipe.settings import Settings
+from dj_core.recipe.validation import Typed, validate
+from dj_core.runtime.options import RunOptions
+
+_log = logging.getLogger("dj")
+
+RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    plan: Plan
+    """As written, before any pass."""
+    registry: Registry = field(compare=False)
+    saved: Plan | None = None
+    """The arrangement to run, when the recipe is a saved plan."""
+    extra_passes: tuple[Pass, ...] = ()
+
+    def history(self, profile: Profile | None = None) -> list[tuple[str, Plan]]:
+        """The plan as written and after each pass."""
+        if self.saved is not None:
+            return [("recipe", self.plan), ("saved", self.saved)]
+        context = PassContext(self.settings.level, self.settings.keep_order, profile)
+        return optimize(self.plan, context, self.extra_passes)
+
+    def optimized(self, profile: Profile | None = None) -> Plan:
+        return self.history(profile)[-1][1]
+
+    @property
+    def may_reorder(self) -> bool:
+        return self.saved is None and self.settings.level > 0 and not self.settings.keep_order
+
+    @property
+    def run_options(self) -> RunOptions:
+        settings = self.settings
+        return RunOptions(
+            batch_size=settings.batch_size,
+            keep_rejects=settings.keep_rejects,
+            keep_hashes=settings.keep_hashes_in_res_ds,
+            trace_num=settings.trace_num if settings.open_tracer else 0,
+            trace_ops=frozenset(settings.op_list_to_trace),
+        )
+
+    def to_json(self, plan: Plan | None = None) -> Json:
+        """The saved form of a plan of this recipe, which `load_recipe` and `dj run` accept."""
+        settings = self.settings.model_dump(mode="json", exclude_unset=True)
+        return {**plan_to_json(plan or self.optimized()), "settings": settings}
+
+    def preflight(self) -> None:
+        """Have every op find or fetch its files. All that are missing are reported at once."""
+        problems: dict[str, None] = {}
+        for step in steps(self.plan.body):
+            for component in (*step.op.inter_vars, step.op):
+                try:
+                    component.preflight()
+                except UsageError as error:
+                    problems[f"{step.name}: {error}"] = None
+        if problems:
+            raise UsageError("\n".join(problems))
+
+    def _repr_html_(self) -> str | None:
+        history = [(name, plan_to_json(plan)) for name, plan in self.history()]
+        page: str | None = self.registry.ask("dj_draw_graph", history=history)
+        return page and _framed(page)
+
+
+def _framed(page: str) -> str:
+    from html import escape
+
+    style = "width:100%;height:640px;border:0"
+    return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{escape(page)}"></iframe>'
+
+
+def load_recipe(
+    source: RecipeSource,
+    overrides: Mapping[str, Any] | None = None,
+    registry: Registry | None = None,
+) -> Recipe:
+    """Validate a recipe or a saved plan, from a file or a dict.
+
+    `overrides` are by setting or by `OP.PARAM`. Raises `RecipeError` with every mistake.
+    """
+    document = Document(source) if isinstance(source, Mapping) else read_document(Path(source))
+    saved = document.data if is_saved_plan(document.data) else None
+    if saved is not None:
+        document.data, document.lines = recipe_of(saved), {}
+    if not isinstance(document.data, Mapping):
+        raise UsageError(f"{document.name} is no recipe: it needs 'dataset_path:' and 'process:'")
+    loader = _Loader(document, overrides or {}, registry or Registry())
+    settings, plan, passes = loader.load()
+    arrangement = None
+    if saved is not None and not loader.op_overrides and _same_rules(settings, saved):
+        arrangement = arranged(saved, plan)
+    return Recipe(settings, plan, loader.registry, arrangement, passes)
+
+
+def _same_rules(settings: Settings, saved: Json) -> bool:
+    """Whether overrides have left alone the settings that the passes went by."""
+    known = {
+        k: v
+        for k, v in saved.get("settings", {}).items()
+        if k
+        in (
+            "op_fusion",
+            "fuse_opt_level",
+            "fusion_strategy",
+            "skip_op_error",
+            "keep_rejects",
+            "open_tracer",
+        )
+    }
+    before = Settings.model_validate(known)
+    return (before.level, before.keep_order) == (settings.level, settings.keep_order)
+
+
+class _Loader:
+    def __init__(
+        self, document: Document, overrides: Mapping[str, Any], registry: Registry
+    ) -> None:
+        self.document = document
+        self.registry = registry
+        self.overridden = {k: v for k, v in overrides.items() if "." not in k}
+        self.op_overrides: dict[str, dict[str, Any]] = {}
+        self.top = {
+            key: os.fspath(value) if isinstance(value, os.PathLike) else value
+            for key, value in {**document.data, **self.overridden}.items()
+        }
+        for key, value in overrides.items():
+            owner, _, param = key.partition(".")
+            if param and owner not in ACCEPTED:
+                self.op_overrides.setdefault(owner, {})[param] = value
+
+    def report(self, location: Location, message: str) -> None:
+        overridden = bool(location) and location[0] in self.overridden
+        self.document.report(None if overridden else location, message)
+
+    def load(self) -> tuple[Settings, Plan, tuple[Pass, ...]]:
+        settings = self._settings()
+        for problem in self.registry.configure(
+            settings.requires, settings.custom_operator_paths, self.document.name
+        ):
+            self.report((problem.split()[0].rstrip(":"),), problem)
+        others = {k: v for k, v in self.top.items() if k not in Settings.model_fields}
+        process = others.pop("process", None)
+        fills = {key: value for key, value in others.items() if key not in ACCEPTED}
+        if "text_keys" in settings.model_fields_set:
+            fills["text_key"] = settings.text_keys[0]
+        builder = ProcessBuilder(self.document, self.registry, fills, self.op_overrides)
+        body = builder.block(
+            process.read(list) if isinstance(process, Typed) else process, ("process",)
+        )
+        self._check_other_keys(others, builder)
+        self._check_op_names(settings, builder)
+        passes = self._passes(settings)
+        self.document.raise_problems()
+        if len(settings.text_keys) > 1:
+            _log.warning("Only the first of text_keys is used; give a mapper a list as text_key.")
+        source = settings.dataset_path if isinstance(settings.dataset_path, str) else ""
+        return settings, Plan(body, source or "the dataset", settings.export_path), passes
+
+    def _settings(self) -> Settings:
+        """The settings, less those at fault, so that the rest of the recipe can be checked."""
+        fields = Settings.model_fields
+        given = {k: v for k, v in self.top.items() if k in fields and v is not None}
+        faulty: set[str | int] = set()
+
+        def report(location: Location, message: str) -> None:
+            faulty.update(location[:1])
+            self.report(location, message)
+
+        if (settings := validate(Settings, given, report, "setting")) is None:
+            sound = {key: value for key, value in given.items() if key not in faulty}
+            settings = validate(Settings, sound, lambda *_: None, "setting")
+        return settings or Settings()
+
+    def _check_other_keys(self, others: Mapping[str, Any], builder: ProcessBuilder) -> None:
+        valid = {*ACCEPTED, *FILL_PARAMETERS, *builder.parameters}
+        for key, value in others.items():
+            if key in REFUSED:
+                if switched_on(value.read(Any) if isinstance(value, Typed) else value):
+                    self.report((key,), f"'{key}' is not supported. {REFUSED[key]}")
+            elif key not in valid:
+                hint = did_you_mean(key, [*Settings.model_fields, "process", *valid])
+                self.report((key,), f"unknown setting '{key}'.{hint}")
+
+    def _check_op_names(self, settings: Settings, builder: ProcessBuilder) -> None:
+        for name in self.op_overrides.keys() - builder.names:
+            hint = did_you_mean(name, builder.names)
+            self.document.report(None, f"the recipe has no op '{name}'.{hint}")
+        for name in set(settings.op_list_to_trace) - builder.names:
+            hint = did_you_mean(name, builder.names)
+            _log.warning("op_list_to_trace: the recipe has no op '%s'.%s", name, hint)
+
+    def _passes(self, settings: Settings) -> tuple[Pass, ...]:
+        found = {name: self.registry.ask("dj_pass", name=name) for name in settings.passes}
+        for name in [name for name, run_pass in found.items() if run_pass is None]:
+            broken = self.registry.broken_plugins("dj_pass")
+            self.report(("passes",), f"no installed pack has the pass '{name}'.{broken}")
+        return tuple(filter(None, found.values()))

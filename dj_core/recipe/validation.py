@@ -1,0 +1,96 @@
+"""Validates parameters with a pydantic model, and words each mistake for the recipe's author."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
+from dj_core.recipe.document import parse_document
+
+M = TypeVar("M", bound=BaseModel)
+
+Report = Callable[[tuple[str | int, ...], str], None]
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A value as it was typed on the command line, to be read by the type that it must have."""
+
+    text: str
+
+    def read(self, annotation: object) -> Any:
+        wanted = repr(annotation)
+        structured = self.text[:1] in "[{" and any(t in wanted for t in ("list", "tuple", "dict"))
+        null = self.text in ("null", "None") and ("None" in wanted or "Optional" in wanted)
+        if "str" in wanted and not structured and not null:
+            return self.text
+        try:
+            return parse_document(self.text, "value").data
+        except UsageError:
+            return self.text
+
+
+def validate(model: type[M], values: Mapping[str, Any], report: Report, noun: str) -> M | None:
+    """The model, or `None` after reporting each mistake.
+
+    Values at fault are set aside and the rest is validated again, so that one mistake does not
+    hide one that involves several values.
+    """
+    fields = model.model_fields
+    values = {
+        key: value.read(fields[key].annotation if key in fields else Any)
+        if isinstance(value, Typed)
+        else value
+        for key, value in values.items()
+    }
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        mistakes = error.errors(include_url=False)
+    except Exception as error:
+        report((), describe_error(error))
+        return None
+    reported: set[str | int] = set()
+    for mistake in mistakes:
+        location, key = mistake["loc"], next(iter(mistake["loc"]), "")
+        if mistake["type"] == "extra_forbidden":
+            hint = did_you_mean(str(key), fields) if len(location) == 1 else ""
+            report(location, f"unknown {noun} '{'.'.join(map(str, location))}'.{hint}")
+        elif key not in reported or not key:
+            report(location, _worded(key, mistake))
+        reported.add(key)
+    faulty = reported & values.keys()
+    if faulty:
+        rest = {key: value for key, value in values.items() if key not in faulty}
+        _report_crossed(model, rest, report)
+    return None
+
+
+def _report_crossed(model: type[BaseModel], values: Mapping[str, Any], report: Report) -> None:
+    try:
+        model.model_validate(values)
+    except ValidationError as error:
+        for mistake in error.errors():
+            # A rule about a default that stands in for a faulty value would only confuse.
+            named = [name for name in model.model_fields if name in mistake["msg"]]
+            if not mistake["loc"] and named and all(name in values for name in named):
+                report((), _worded("", mistake))
+    except Exception:
+        return
+
+
+def _worded(key: str | int, mistake: Any) -> str:
+    if mistake["type"] == "missing":
+        return f"'{'.'.join(map(str, mistake['loc']))}' is required"
+    if mistake["type"] == "value_error":
+        cause = str(mistake["ctx"]["error"])
+        return f"{key}: {cause}" if key else cause
+    message = f"{key} {mistake['msg'].removeprefix('Input ')}, not {mistake['input']!r:.60}"
+    if mistake["type"] == "literal_error":
+        choices = mistake["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        return f"{message}.{did_you_mean(str(mistake['input']), choices)}"
+    if mistake["type"] == "string_type" and isinstance(mistake["input"], int | float):
+        return f"{message}; put it in quotes"
+    return message

@@ -1,0 +1,1 @@
+"""Ops and helpers that several test modules use."""
