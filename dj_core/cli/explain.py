@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,13 +42,11 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
         return 0
     print(f"== As written\n{format_plan(history[0][1])}")
     if arguments.passes:
-        for (_, before), (name, after) in zip(history, history[1:], strict=False):
+        for (_, before), (name, after) in pairwise(history):
             own_notes = replace(after, notes=after.notes[len(before.notes) :])
             print(f"\n== After {name}\n{format_plan(own_notes)}")
     else:
-        print(
-            f"\n== After the passes, at level {recipe.settings.level}\n{format_plan(history[-1][1])}"
-        )
+        print(f"\n== Optimised, at level {recipe.settings.level}\n{format_plan(history[-1][1])}")
     if not arguments.probe and recipe.may_reorder and worth_probing(recipe.plan.body):
         print("\nA run first times the filters and may reorder them; --probe shows how.")
     return 0

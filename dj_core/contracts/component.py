@@ -132,7 +132,7 @@ class Component(BaseModel):
         """Fetch or find the files needed, or raise `UsageError`. Called once, before a run."""
 
     def fingerprint(self) -> str:
-        """Text that changes when anything but its parameters, such as a file, changes its results."""
+        """Text that changes with what else decides its results, such as a file that it reads."""
         return ""
 
     def params(self) -> dict[str, Any]:

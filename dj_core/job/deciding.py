@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -65,7 +65,7 @@ def decide(
 def _deduplicate(
     step: Step, op: Deduplicator, partitions: Iterable[Any], bounds: list[int]
 ) -> Ruling:
-    spans = list(zip(bounds, bounds[1:], strict=False))
+    spans = list(pairwise(bounds))
     if isinstance(op, PartDeduplicator):
         parts: list[dict[int, list[int]]] = [{} for _ in spans]
         for keys in partitions:
@@ -97,10 +97,7 @@ def _arrange(step: Step, keys: list[Any], bounds: list[int], outcome: Outcome) -
     unused = np.ones(len(keys), bool)
     unused[order] = False
     outcome.ops[step.index].added += len(order) - int((~unused).sum())
-    decisions = [
-        Decision(step, np.flatnonzero(unused[a:b]))
-        for a, b in zip(bounds, bounds[1:], strict=False)
-    ]
+    decisions = [Decision(step, np.flatnonzero(unused[a:b])) for a, b in pairwise(bounds)]
     in_place = sizes is None and bool((np.diff(order) > 0).all())
     return Ruling(decisions, None if in_place else order, sizes)
 

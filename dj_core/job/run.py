@@ -59,7 +59,7 @@ def _make_folders(export: Export) -> None:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(
-                f"cannot create the folder {folder}: {error.strerror}; change export_path or work_dir"
+                f"cannot create {folder}: {error.strerror}; change export_path or work_dir"
             ) from None
 
 

@@ -14,7 +14,7 @@ _GPU_INTERVAL_SECONDS = 2.0
 
 
 class Monitor:
-    """Call `sample` often; it looks only now and then. It has no thread, which would spoil a fork."""
+    """Call `sample` often; it looks now and then. It has no thread, which would spoil a fork."""
 
     def __init__(self, pids: Callable[[], list[int]], with_gpus: bool) -> None:
         self._pids = pids

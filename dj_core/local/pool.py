@@ -182,7 +182,7 @@ def _retry(task: Task, death: Death, earlier: list[Death]) -> Task:
     if death.step is None:
         if sum(past.step is None for past in earlier) + 1 >= _DEATHS_OUTSIDE_OPS:
             raise DjError(
-                f"a batch failed {_DEATHS_OUTSIDE_OPS} times while it was being read or written, or "
+                f"a batch failed {_DEATHS_OUTSIDE_OPS} times in reading or writing, or while "
                 f"its ops were being set up: {death.cause}. Try a lower np."
             )
         return task

@@ -91,7 +91,7 @@ def wants_cuda(block: Block) -> bool:
 
 
 def allot(block: Block, np: int, machine: Machine) -> Allotment:
-    """The most workers that every need allows. A worker holds all the ops, and runs one at a time."""
+    """The most workers that every need allows. A worker holds all ops and runs one at a time."""
     ops = [step.op for step in steps(block)]
     on_gpu = [op for op in ops if op.wants_cuda and machine.gpus]
     limits = {"np": float(np), "cores": float(math.ceil(machine.cores))}

@@ -89,7 +89,8 @@ def _framed(page: str) -> str:
     from html import escape
 
     style = "width:100%;height:640px;border:0"
-    return f'<iframe sandbox="allow-scripts allow-downloads" style="{style}" srcdoc="{escape(page)}"></iframe>'
+    sandbox = "allow-scripts allow-downloads"
+    return f'<iframe sandbox="{sandbox}" style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 def load_recipe(

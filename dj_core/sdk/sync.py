@@ -27,9 +27,9 @@ def classes_in(package: str) -> Iterator[Any]:
     for module in map(import_module, [package, *names]):
         for name, cls in vars(module).items():
             defined_here = isinstance(cls, type) and cls.__module__ == module.__name__
-            if defined_here and issubclass(cls, Op | InterVar) and name.isidentifier():
-                if not name.startswith("_") and not vars(cls).get("abstract"):
-                    yield cls
+            public = defined_here and name.isidentifier() and not name.startswith("_")
+            if public and issubclass(cls, Op | InterVar) and not vars(cls).get("abstract"):
+                yield cls
 
 
 def _describe(cls: Any) -> dict[str, Any]:
