@@ -1,0 +1,1 @@
+"""Deduplicators for text: exact, MinHash, SimHash and repeated lines."""

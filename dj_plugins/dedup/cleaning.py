@@ -1,0 +1,102 @@
+"""Lowercasing, removal and trimming of whole batches, equal to Python's own."""
+
+import string
+from collections.abc import Callable
+from functools import cache
+from typing import Final
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from dj_core import Indices, Keys, Mask, Texts
+from dj_plugins.dedup import cleaning_kernels as kernels
+
+NON_CHARACTER: Final = r"[\s\d" + "".join(f"\\{mark}" for mark in string.punctuation) + "]"
+"""Whitespace, digits and ASCII punctuation."""
+
+# The first two planes hold every cased letter, all punctuation and the emoji.
+_TABLED_POINTS: Final = 0x20000
+_LAST_SPACE: Final = 0x3000
+# The lowercase of sigma depends on its neighbours, and that of the dotted I is two characters.
+_UNTABLED_CAPITALS: Final = [ord("Σ"), ord("İ")]
+
+
+def _text_of(points: NDArray[np.int32]) -> str:
+    return points.astype("<i4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@cache
+def members(character_class: str) -> Mask:
+    """For each code point of the first two planes, whether a class of `regex` matches it."""
+    import regex
+
+    found = np.zeros(_TABLED_POINTS, bool)
+    every = _text_of(np.arange(_TABLED_POINTS, dtype=np.int32))
+    for run in regex.finditer(f"{character_class}+", every):
+        found[run.start() : run.end()] = True
+    return found
+
+
+@cache
+def _table(lowercase: bool, removed_class: str | None) -> NDArray[np.int32]:
+    table = np.arange(_TABLED_POINTS, dtype=np.int32)
+    if lowercase:
+        table[_UNTABLED_CAPITALS] = 0
+        lowered = _text_of(table).lower().encode("utf-32-le", "surrogatepass")
+        table = np.frombuffer(lowered, "<i4").astype(np.int32)
+    if removed_class:
+        table[members(removed_class)[table]] = kernels.DELETE
+    if lowercase:
+        table[_UNTABLED_CAPITALS] = kernels.GIVE_UP
+    return table
+
+
+@cache
+def _spaces() -> Mask:
+    return np.array([chr(point).isspace() for point in range(_LAST_SPACE + 1)])
+
+
+def clean(text: str, lowercase: bool, removed_class: str | None) -> str:
+    """The text, lowercased and then without the characters of a class."""
+    text = text.lower() if lowercase else text
+    return _remover(removed_class)(text) if removed_class else text
+
+
+@cache
+def _remover(character_class: str) -> Callable[[str], str]:
+    import regex
+
+    pattern = regex.compile(f"{character_class}+")
+    return lambda text: pattern.sub("", text)
+
+
+def clean_batch(texts: Texts, lowercase: bool, removed_class: str | None) -> Texts:
+    """`clean` for every text."""
+    if not (lowercase or removed_class) or not len(texts):
+        return texts
+    # A two-byte capital may have a three-byte lowercase.
+    out = np.empty(int((texts.ends - texts.starts).sum()) * 3 // 2 + Texts.PADDING, np.uint8)
+    ends, given_up = np.empty(len(texts), np.int64), np.zeros(len(texts), bool)
+    table = _table(lowercase, removed_class)
+    kernels.translate(texts.data, texts.starts, texts.ends, table, out, ends, given_up)
+    starts, size = np.append(0, ends[:-1]), int(ends[-1])
+    if len(rows := np.flatnonzero(given_up)):
+        rest = texts.take(rows).to_list()
+        cleaned = Texts.from_strings(clean(text, lowercase, removed_class) for text in rest)
+        starts[rows], ends[rows] = cleaned.starts + size, cleaned.ends + size
+        out = np.concatenate([out[:size], cleaned.data])
+    return Texts(out, starts, ends)
+
+
+def strip_batch(texts: Texts) -> Texts:
+    """`str.strip` for every text."""
+    starts, ends = texts.starts.copy(), texts.ends.copy()
+    kernels.trim(texts.data, starts, ends, _spaces())
+    return Texts(texts.data, starts, ends)
+
+
+def exact_keys(texts: Texts, rows: Indices) -> Keys:
+    """For each of the rows, one key that only an equal text has."""
+    digests = b"".join(map(xxhash.xxh3_128_digest, texts.utf8()))  # type: ignore[arg-type]
+    return Keys(rows, np.frombuffer(digests, "<u8").reshape(-1, 2), np.zeros(len(rows), np.uint64))

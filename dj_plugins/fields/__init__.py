@@ -1,0 +1,1 @@
+"""Ops on any field: filters, selectors, groupers and the user's own functions."""
