@@ -50,7 +50,7 @@ from .contracts.filter import Filter as Filter
 from .contracts.filter import StatColumns as StatColumns
 from .contracts.filter import Stats as Stats
 from .contracts.inter_var import InterVar as InterVar
-from .contracts.kernel import kernel as kernel
+from .kernels.kernel import kernel as kernel
 from .contracts.mapper import Mapped as Mapped
 from .contracts.mapper import Mapper as Mapper
 from .contracts.mapper import Patch as Patch

@@ -92,10 +92,9 @@ class Component(BaseModel):
         merged = {name: value for base in cls.__mro__[::-1] for name, value in vars(base).items()}
         return {name: value for name, value in merged.items() if isinstance(value, Shared)}
 
-    @classmethod
-    def prefers_batch(cls, method: str) -> bool:
+    def prefers_batch(self, method: str) -> bool:
         """Whether `<method>_batch` is the form to call: the most derived class defines it."""
-        for base in cls.__mro__:
+        for base in type(self).__mro__:
             # The kinds define both forms, and their batch form is only a loop over the other.
             if "kind" in vars(base) and base.__module__.startswith("dj_core."):
                 break
