@@ -6,26 +6,14 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import msgspec
-import numpy as np
-
 from dj_core.contracts.columns import Indices
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import ABSENT
+from dj_core.contracts.json_values import JSON_ENCODER as JSON_ENCODER
+from dj_core.contracts.json_values import encode_fields
 
 Edits = Mapping[int, Mapping[str, Any]]
 """By row, the top-level fields that ops wrote. `ABSENT` removes a field."""
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"JSON cannot hold a value of type {type(value).__name__}")
-
-
-JSON_ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 
 
 def edited(row: dict[str, Any], edit: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,6 +37,10 @@ class Records(ABC):
     def to_dict(self, row: int) -> dict[str, Any]:
         """A new copy of one row."""
 
+    def view(self, row: int) -> dict[str, Any]:
+        """One row, to be read and not changed, where that is cheaper than a copy."""
+        return self.to_dict(row)
+
     @abstractmethod
     def take(self, rows: Indices) -> Self: ...
 
@@ -59,7 +51,7 @@ class Records(ABC):
 
     def as_read(self, row: int) -> str:
         """One row as a string, for `errors.jsonl`. It must not raise."""
-        values = self.to_dict(row)
+        values = self.view(row)
         try:
             return JSON_ENCODER.encode(values).decode()
         except (TypeError, ValueError, RecursionError):
@@ -67,7 +59,7 @@ class Records(ABC):
 
     def json_line(self, row: int, edit: Mapping[str, Any]) -> bytes:
         """One row as JSON, with an edit applied."""
-        return JSON_ENCODER.encode(edited(self.to_dict(row), edit))
+        return encode_fields(edited(self.view(row), edit))
 
     def json_lines(self, edits: Edits) -> list[bytes]:
         """Every row as JSON. Raises `RowErrors` for rows that JSON cannot hold."""
@@ -102,7 +94,11 @@ class DictRecords(Records):
         return [row.get(name, ABSENT) for row in self.rows]
 
     def to_dict(self, row: int) -> dict[str, Any]:
-        return deepcopy(dict(self.rows[row]))
+        return {k: v if type(v) is str else deepcopy(v) for k, v in self.rows[row].items()}
+
+    def view(self, row: int) -> dict[str, Any]:
+        values = self.rows[row]
+        return values if type(values) is dict else dict(values)
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.rows[row] for row in rows.tolist())
@@ -123,3 +119,7 @@ class Rows:
 
     def to_dicts(self) -> list[dict[str, Any]]:
         return [edited(self.records.to_dict(i), self.edits.get(i, {})) for i in range(len(self))]
+
+    def views(self) -> list[dict[str, Any]]:
+        """The rows, to be read and not changed."""
+        return [edited(self.records.view(i), self.edits.get(i, {})) for i in range(len(self))]

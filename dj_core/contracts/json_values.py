@@ -1,0 +1,152 @@
+"""Python values to and from JSON, without changing one on the way."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from dj_core.contracts.errors import FieldError
+
+_BYTES = (bytes, bytearray, memoryview)
+_ALWAYS_WRITABLE = {str, int, bool, type(None), msgspec.Raw}
+_CONSTANTS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+class JsonNumber(float):
+    """A float that is written with the digits it was read with: `1.10`, `1e400`, `NaN`."""
+
+    __slots__ = ("text",)
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = text
+        return number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.text,)
+
+
+class Unwritable(FieldError, ValueError):
+    """The output's format cannot hold a value. The message names the field."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, JsonNumber):
+        return msgspec.Raw(value.text)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
+    for base in (str, int, float):
+        if isinstance(value, base):
+            return base(value)
+    raise TypeError(f"a value of type {type(value).__name__}")
+
+
+JSON_ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+"""Writes NaN as null and bytes as base64. For rows, `encode_fields` refuses both."""
+
+
+def exact_float(text: str) -> float:
+    number = float(text)
+    return number if JSON_ENCODER.encode(number).decode() == text else JsonNumber(text)
+
+
+def _exact_int(text: str) -> int | Decimal:
+    # Python converts longer integers in quadratic time, and so refuses to.
+    return int(text) if len(text) < 4300 else Decimal(text)
+
+
+_DECODER = msgspec.json.Decoder(float_hook=exact_float)
+_TOLERANT = json.JSONDecoder(
+    parse_float=exact_float, parse_int=_exact_int, parse_constant=JsonNumber
+)
+
+
+def decode_json(data: bytes) -> Any:
+    """JSON, with `NaN` and `Infinity` as Python writes them. Raises `ValueError`."""
+    try:
+        return _DECODER.decode(data)
+    except msgspec.MsgspecError:
+        return _TOLERANT.decode(data.decode())
+
+
+def encode_fields(row: Mapping[str, Any]) -> bytes:
+    """A JSON object. Raises `Unwritable` where that would alter a value."""
+    try:
+        for name, value in row.items():
+            if type(value) not in _ALWAYS_WRITABLE and (fault := _fault(value)):
+                raise Unwritable(f"field '{name}' holds {fault}")
+        return JSON_ENCODER.encode(row)
+    except Unwritable:
+        raise
+    except (TypeError, ValueError, RecursionError):
+        for name, value in row.items():
+            _check_encodes(name, value)
+        raise
+
+
+def _check_encodes(name: str, value: Any) -> None:
+    try:
+        JSON_ENCODER.encode({name: value})
+    except UnicodeEncodeError:
+        raise Unwritable(f"field {name!r} holds a lone surrogate, which is no character") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Unwritable(f"field {name!r} cannot be written as JSON: {error}") from None
+
+
+def _fault(value: Any) -> str | None:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        types = set(map(type, items))
+        if types <= _ALWAYS_WRITABLE or (types == {float} and math.isfinite(sum(items))):
+            return None
+        return next(filter(None, map(_fault, items)), None)
+    if isinstance(value, _BYTES):
+        return "bytes, which need Parquet or export_extra_args: {binary: base64}"
+    if _is_non_finite(value):
+        return (
+            f"{value}, which needs Parquet or export_extra_args: "
+            "{non_finite: literal} or {non_finite: as_null}"
+        )
+    return None
+
+
+def _is_non_finite(value: Any) -> bool:
+    plain_float = isinstance(value, float) and not isinstance(value, JsonNumber)
+    return plain_float and not math.isfinite(value)
+
+
+def loosened(value: Any, binary: str, non_finite: str) -> Any:
+    """The value with bytes and non-finite floats in the forms that the export options chose."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, _BYTES) and binary == "base64":
+            return JSON_ENCODER.encode(leaf)[1:-1].decode()
+        if _is_non_finite(leaf) and non_finite != "error":
+            return JsonNumber(_CONSTANTS[repr(leaf)]) if non_finite == "literal" else None
+        return leaf
+
+    return _map_leaves(value, convert)
+
+
+def _map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _map_leaves(item, convert) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_leaves(item, convert) for item in value]
+    return convert(value)

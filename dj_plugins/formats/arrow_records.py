@@ -1,0 +1,175 @@
+"""Rows that stay in their Arrow columns, and the way from any rows to an Arrow table."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
+
+import pyarrow as pa
+
+from dj_core import ABSENT, Indices, Records, RowErrors, Rows, Unwritable, encode_fields
+from dj_plugins.formats.arrow_types import Clash, common_type, conform, to_array
+from dj_plugins.formats.arrow_values import python_values, take_rows
+
+
+class ArrowRecords(Records):
+    """A table. Only the columns that ops read become Python values."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table = table
+        self._columns: dict[str, list[Any]] = {}
+        self._names: list[str] = table.column_names
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.table,)
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    def column(self, name: str) -> list[Any]:
+        if name not in self._columns:
+            if name not in self._names:
+                return [ABSENT] * len(self)
+            self._columns[name] = python_values(self.table.column(name))
+        return self._columns[name]
+
+    def to_dict(self, row: int) -> dict[str, Any]:
+        return {name: _copied(value) for name, value in self.view(row).items()}
+
+    def view(self, row: int) -> dict[str, Any]:
+        return {name: self.column(name)[row] for name in self._names}
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(take_rows(self.table, rows))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Records:
+        tables = [part.table for part in parts]
+        if all(table.schema == tables[0].schema for table in tables):
+            return cls(pa.concat_tables(tables))
+        return super().concat(parts)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return [_copied(item) for item in value] if type(value) is list else value
+
+
+def to_table(rows: Rows, json_fields: Collection[str] = ()) -> pa.Table:
+    """One table. Columns that no op wrote keep their type, and the schema keeps its metadata.
+
+    `json_fields` become JSON text. Raises `RowErrors` for rows that Arrow cannot hold, or whose
+    types clash with those of the rows before.
+    """
+    tables = to_tables(rows, json_fields)
+    if len(tables) == 1:
+        return tables[0]
+    schema, errors, start = tables[0].schema, {}, 0
+    for table in tables:
+        try:
+            schema = common_schema([schema, table.schema])
+        except Clash:
+            for at in range(len(table)):
+                try:
+                    schema = common_schema([schema, _slice_of(rows, start + at, json_fields)])
+                except Clash as clash:
+                    errors[start + at] = Unwritable(str(clash))
+        start += len(table)
+    if errors:
+        raise RowErrors(errors)
+    return pa.concat_tables(conform_table(table, schema) for table in tables)
+
+
+def _slice_of(rows: Rows, row: int, json_fields: Collection[str]) -> pa.Schema:
+    return _Columns(rows, json_fields, range(row, row + 1)).table(0, 1).schema
+
+
+def to_tables(rows: Rows, json_fields: Collection[str] = ()) -> list[pa.Table]:
+    """The rows in order: one table, or several where their types clash with one another.
+
+    Raises `RowErrors` only for rows that no table can hold, so the batching does not matter.
+    """
+    columns = _Columns(rows, json_fields, range(len(rows)))
+    tables, errors, waiting = [], {}, [(0, len(rows))]
+    while waiting:
+        start, stop = waiting.pop()
+        try:
+            tables.append(columns.table(start, stop))
+        except (Clash, Unwritable) as error:
+            if stop - start == 1:
+                errors[start] = Unwritable(str(error))
+            else:
+                waiting += [((start + stop) // 2, stop), (start, (start + stop) // 2)]
+    if errors:
+        raise RowErrors(errors)
+    return tables
+
+
+class _Columns:
+    """Untouched Arrow columns, and Python values for the rest."""
+
+    def __init__(self, rows: Rows, json_fields: Collection[str], chosen: range) -> None:
+        self.json_fields = json_fields
+        self.values: dict[str, list[Any]] = {}
+        self.source: pa.Table | None = None
+        records = rows.records
+        written: list[Mapping[str, Any]] = [rows.edits.get(row, {}) for row in chosen]
+        if isinstance(records, ArrowRecords):
+            self.source = records.table.slice(chosen.start, len(chosen))
+            present = [name for name in json_fields if name in self.source.column_names]
+            for name in dict.fromkeys([*present, *(name for edit in written for name in edit)]):
+                old = records.column(name)[chosen.start : chosen.stop]
+                self.values[name] = [e.get(name, v) for e, v in zip(written, old, strict=True)]
+        else:
+            dicts = [{**records.view(r), **edit} for r, edit in zip(chosen, written, strict=True)]
+            for name in dict.fromkeys(name for row in dicts for name in row):
+                self.values[name] = [row.get(name, ABSENT) for row in dicts]
+
+    def table(self, start: int, stop: int) -> pa.Table:
+        source = None if self.source is None else self.source.slice(start, stop - start)
+        fields = {field.name: field for field in source.schema} if source is not None else {}
+        arrays = dict(zip(fields, source.columns, strict=True)) if source is not None else {}
+        for name, values in self.values.items():
+            cells = values[start:stop]
+            if cells and all(cell is ABSENT for cell in cells):
+                fields.pop(name, None)
+                continue
+            cells = [None if cell is ABSENT else cell for cell in cells]
+            if name in self.json_fields:
+                cells = [None if cell is None else json_text(name, cell) for cell in cells]
+            old = fields.get(name)
+            array = arrays[name] = to_array(name, cells, None if old is None else old.type)
+            field = pa.field(name, array.type) if old is None else old.with_type(array.type)
+            fields[name] = field.with_nullable(True) if array.null_count else field
+        if not fields:
+            return pa.table([pa.nulls(stop - start)], names=[""]).select([])
+        schema = pa.schema(fields.values(), None if source is None else source.schema.metadata)
+        return pa.Table.from_arrays([arrays[name] for name in fields], schema=schema)
+
+
+def json_text(name: str, value: Any) -> str:
+    """One field's value as JSON. Raises `Unwritable`."""
+    return encode_fields({name: value})[len(encode_fields({name: 0})) - 2 : -1].decode()
+
+
+def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
+    """The schema that holds the rows of all. Raises `Clash`, which names the field."""
+    merged = schemas[0]
+    for schema in schemas[1:]:
+        if schema != merged:
+            both = common_type("", pa.struct(merged), pa.struct(schema))
+            merged = pa.schema(list(both), merged.metadata or schema.metadata)
+    return merged
+
+
+def conform_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table in a schema from `common_schema`. Raises `Clash` if a value would change."""
+    if table.schema == schema:
+        return table.replace_schema_metadata(schema.metadata)
+    names = set(table.column_names)
+    arrays = [
+        conform(field.name, table.column(field.name), field.type)
+        if field.name in names
+        else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(arrays, schema=schema)
