@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dj_core import ABSENT, Indices, Records, RowErrors, Rows, Unwritable, encode_fields
+from dj_core import ABSENT, Indices, Records, RowErrors, Rows
+from dj_core.contracts.json_values import Unwritable, encode_fields
 from dj_plugins.formats.arrow_types import Clash, common_type, conform, to_array
 from dj_plugins.formats.arrow_values import python_values, take_rows
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dj_core import JsonNumber
+from dj_core.contracts.json_values import JsonNumber
 from dj_plugins.formats.arrow_values import python_values
 
 _REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
