@@ -46,10 +46,10 @@ def run(recipe: RecipeSource | Recipe, /, *, progress: bool = False, **overrides
         recipe = load_recipe(recipe, overrides)
     elif overrides:
         raise TypeError("a loaded Recipe takes no overrides; pass them to load_recipe")
-    return run_job(recipe, _executor(recipe), progress)
+    return run_job(recipe, executor_of(recipe), progress)
 
 
-def _executor(recipe: Recipe) -> Executor:
+def executor_of(recipe: Recipe) -> Executor:
     name = recipe.settings.executor_type
     if name == "default":
         return LocalExecutor()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dj_core.contracts.columns import Indices
-from dj_core.contracts.dataset_ops import Deduplicator, Grouper, PartDeduplicator, Selector
+from dj_core.contracts.dataset_ops import Deduplicator, Grouper, Keys, PartDeduplicator, Selector
 from dj_core.contracts.errors import DjError, describe_error
 from dj_core.contracts.records import DictRecords
 from dj_core.job.dedup import Groups, links_of, partitioned, repeated_parts
@@ -52,7 +52,8 @@ def decide(
     try:
         if isinstance(op, Deduplicator):
             numbered = (k.with_rows(k.rows + first) for k, first in zip(keys, bounds, strict=False))
-            return _deduplicate(step, op, partitioned(numbered, key_count, memory, scratch), bounds)
+            parts = partitioned(numbered, key_count, memory, scratch)
+            return rule_on(step, (examine(op, part) for part in parts), sizes)
         return _arrange(step, list(chain.from_iterable(keys)), bounds, outcome)
     except (DjError, OSError):
         raise
@@ -62,14 +63,20 @@ def decide(
         outcome.ops[step.index].seconds += perf_counter() - start
 
 
-def _deduplicate(
-    step: Step, op: Deduplicator, partitions: Iterable[Any], bounds: list[int]
+def examine(op: Deduplicator, keys: Keys) -> tuple[Indices, Indices]:
+    """What one partition of the keys shows: pairs of duplicates, or rows and repeated parts."""
+    return repeated_parts(op, keys) if isinstance(op, PartDeduplicator) else links_of(op, keys)
+
+
+def rule_on(
+    step: Step, findings: Iterable[tuple[Indices, Indices]], sizes: Sequence[int]
 ) -> Ruling:
+    """A deduplicator's ruling, from what `examine` found in each partition, in any order."""
+    bounds = np.cumsum([0, *sizes]).tolist()
     spans = list(pairwise(bounds))
-    if isinstance(op, PartDeduplicator):
+    if isinstance(step.op, PartDeduplicator):
         parts: list[dict[int, list[int]]] = [{} for _ in spans]
-        for keys in partitions:
-            rows, marks = repeated_parts(op, keys)
+        for rows, marks in findings:
             frames = np.searchsorted(bounds, rows, "right") - 1
             for frame, row, mark in zip(
                 frames.tolist(), rows.tolist(), marks.tolist(), strict=True
@@ -78,8 +85,8 @@ def _deduplicate(
         ordered = [{row: sorted(found[row]) for row in sorted(found)} for found in parts]
         return Ruling([Decision(step, np.empty(0, np.int64), found) for found in ordered])
     groups = Groups(bounds[-1])
-    for keys in partitions:
-        groups.link(*links_of(op, keys))
+    for pairs in findings:
+        groups.link(*pairs)
     return Ruling([Decision(step, groups.duplicates(*span)) for span in spans])
 
 

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
+from dj_core.contracts.columns import Objects
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import EVERY_FIELD, prefixes
-from dj_core.contracts.formats import Piece
+from dj_core.contracts.formats import Chunk, Piece
 from dj_core.plan.analysis import access_of
 from dj_core.plan.nodes import Block
 from dj_core.runtime.books import Books
@@ -18,6 +20,15 @@ from dj_core.runtime.options import RunOptions
 from dj_core.runtime.outcome import Incident, Outcome
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class CarriedChunk(Chunk):
+    """Rows that an earlier run of a chain left, with what its ops wrote, the stats included."""
+
+    edits: dict[int, dict[str, Any]] = field(default_factory=dict)
+    files: Objects | None = None
+    """Each row's data file, where that is not the piece's."""
 
 
 def fields_used(block: Block) -> list[str]:
@@ -37,7 +48,12 @@ def read_piece(piece: Piece, number: int, fields: Sequence[str], outcome: Outcom
         Incident(piece.file, number, bad.line, "read", {"error": bad.error, "row": bad.as_read})
         for bad in chunk.bad
     ]
-    return Frame(chunk.records, Origins.of(piece.file, number, chunk.lines))
+    frame = Frame(chunk.records, Origins.of(piece.file, number, chunk.lines))
+    if isinstance(chunk, CarriedChunk):
+        frame.edits = dict(chunk.edits)
+        if chunk.files is not None:
+            frame.origins.files[:] = chunk.files
+    return frame
 
 
 def export_frame(frame: Frame, write: Callable[[Frame], T], outcome: Outcome) -> T | None:

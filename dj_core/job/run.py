@@ -21,10 +21,17 @@ from dj_core.recipe.recipe import Recipe
 REPORT = "report.json"
 
 
-def run_job(recipe: Recipe, executor: Executor, progress: bool = False) -> Report:
+def run_job(
+    recipe: Recipe,
+    executor: Executor,
+    progress: bool = False,
+    inputs: Inputs | None = None,
+    export: Export | None = None,
+) -> Report:
+    """`inputs` and `export` stand in for those that the recipe names."""
     try:
-        with closing(Inputs(recipe.settings, recipe.registry)) as inputs:
-            export = Export(recipe.settings, recipe.registry, inputs)
+        with closing(inputs or Inputs(recipe.settings, recipe.registry)) as inputs:
+            export = export or Export(recipe.settings, recipe.registry, inputs)
             check_first_rows(inputs, recipe.plan)
             recipe.preflight()
             _make_folders(export)

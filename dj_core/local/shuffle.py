@@ -22,7 +22,7 @@ class Shuffle:
         cuts = np.flatnonzero(np.diff((ends - 1) // target)) + 1
         self.shares: list[dict[int, Indices]] = [{} for _ in sizes]
         """For each frame, its rows for each batch."""
-        self._batches: list[tuple[list[int], Indices, Indices | None]] = []
+        self.batches: list[tuple[list[int], Indices, Indices | None]] = []
         if not len(order):
             return
         batches = zip(np.split(order, ends[cuts - 1]), np.split(groups, cuts), strict=True)
@@ -34,10 +34,10 @@ class Shuffle:
             for frame, share in zip(frames.tolist(), np.split(distinct, starts[1:]), strict=True):
                 self.shares[frame][batch] = share - bounds[frame]
             merged = None if ruling.group_sizes is None else group_sizes
-            self._batches.append((frames.tolist(), positions, merged))
+            self.batches.append((frames.tolist(), positions, merged))
 
     def gathers(self, scattered: Sequence[TaskResult]) -> list[Gather]:
         return [
             Gather([(scattered[f].name, scattered[f].offsets[batch]) for f in frames], order, sizes)
-            for batch, (frames, order, sizes) in enumerate(self._batches)
+            for batch, (frames, order, sizes) in enumerate(self.batches)
         ]

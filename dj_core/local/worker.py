@@ -87,7 +87,7 @@ def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent
     # In a group of its own, it is spared Ctrl-C, and what its ops start can be ended with it.
     os.setpgid(0, 0)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    _die_with(parent)
+    die_with(parent)
     set_current_worker(worker)
     # What exists by now lives as long as the process, so the collector need not walk it.
     gc.freeze()
@@ -103,7 +103,7 @@ def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent
             )
             reply = _dumps(server.handle(pickle.loads(request)))
         except Exception as error:
-            reply = _dumps(_portable(error))
+            reply = _dumps(portable(error))
         pulse[STEP] = NO_STEP
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
@@ -115,7 +115,7 @@ def _dumps(value: Any) -> bytes:
     return data
 
 
-def _portable(error: Exception) -> Exception:
+def portable(error: Exception) -> Exception:
     if isinstance(error, OSError) and error.errno:
         return OSError(error.errno, error.strerror, error.filename)
     if isinstance(error, DjError) and type(error).__module__.startswith("dj_core."):
@@ -125,7 +125,7 @@ def _portable(error: Exception) -> Exception:
     return failure
 
 
-def _die_with(parent: int) -> None:
+def die_with(parent: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     else:

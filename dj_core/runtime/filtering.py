@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dj_core.contracts.columns import Indices, Mask, to_list
-from dj_core.contracts.errors import DjError
+from dj_core.contracts.errors import DjError, describe_error
 from dj_core.contracts.fields import ABSENT, STATS
 from dj_core.contracts.filter import Filter, StatColumns, Stats
 from dj_core.plan.nodes import Step
@@ -55,6 +55,9 @@ def run_filter(
             books.drop(step, part[positions], partial(_reason, op, stats, positions))
             shared.drop(part[positions])
             dropped += part[positions].tolist()
+    if options.survey and isolated.errors:
+        failed = frame.marks.setdefault(("failed", step.index), blank(len(frame)))
+        failed[list(isolated.errors)] = list(map(describe_error, isolated.errors.values()))
     return without(slots, dropped), {} if options.survey else isolated.errors
 
 

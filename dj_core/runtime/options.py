@@ -19,7 +19,8 @@ class RunOptions:
     trace_ops: frozenset[str] = frozenset()
     """Empty for all of them."""
     survey: bool = False
-    """Filters drop nothing and fail nothing. Their verdicts go to `frame.marks["keep", index]`."""
+    """Filters drop nothing and fail nothing. Their verdicts go to `frame.marks["keep", index]`,
+    and their errors, as text, to `frame.marks["failed", index]`."""
     strict: bool = False
     """Raise `ContractError` when an op reads or shares what it does not declare."""
     form: Literal["rows", "batch"] | None = None

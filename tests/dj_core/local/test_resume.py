@@ -122,12 +122,7 @@ def test_killed_at_random_moments(barriers):
             Path(name).unlink(missing_ok=True)
         job = start(PAUSE="0.0003", BARRIERS=barriers)
         calls = rng.randrange(len(ROWS) + len(ROWS) // 3)
-        wait_until(
-            lambda: (
-                Path("calls").exists() and Path("calls").stat().st_size >= min(calls, len(ROWS))
-            ),
-            job,
-        )
+        wait_until(partial(has_seen, min(calls, len(ROWS))), job)
         time.sleep(rng.random() * 0.05 * (calls > len(ROWS)))
         interrupt(job)
         if Path("out/res.jsonl").exists():
