@@ -1,0 +1,42 @@
+"""Filters on the length of lines."""
+
+from dj_core import Batch, Bounds, Shared, StatColumns
+from dj_plugins.text.base import UNBOUNDED, Bound, TextFilter
+from dj_plugins.text.characters import lengths
+from dj_plugins.text.lines import Lines
+from dj_plugins.text.ragged import ratio
+
+
+class AverageLineLengthFilter(TextFilter):
+    """Keep rows whose average line length is in range.
+
+    `avg_line_length` is the text's characters, line breaks included, over its lines. It must lie
+    from `min_len` to `max_len`.
+    """
+
+    min_len: Bound = 10
+    max_len: Bound = UNBOUNDED
+
+    bounds = (Bounds("avg_line_length", "min_len", "max_len"),)
+    lines = Shared(Lines)
+
+    def compute_stats_batch(self, batch: Batch) -> StatColumns:
+        lines = batch[self.lines]
+        return {"avg_line_length": ratio(lengths(lines.texts), lines.counts)}
+
+
+class MaximumLineLengthFilter(TextFilter):
+    """Keep rows whose longest line is in range.
+
+    `max_line_length` is the characters of the longest line, without its break. It must lie from
+    `min_len` to `max_len`.
+    """
+
+    min_len: Bound = 10
+    max_len: Bound = UNBOUNDED
+
+    bounds = (Bounds("max_line_length", "min_len", "max_len"),)
+    lines = Shared(Lines)
+
+    def compute_stats_batch(self, batch: Batch) -> StatColumns:
+        return {"max_line_length": batch[self.lines].longest}

@@ -1,0 +1,48 @@
+"""What kernels need to know of each code point, taken from this Python's own Unicode data."""
+
+import sys
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dj_plugins.text import scan
+from dj_plugins.text.charsets import SPECIAL_CHARACTERS
+from dj_plugins.text.ragged import Bytes, Small
+
+# The only characters whose lower case is not one fixed character.
+_IRREGULAR = [ord("İ"), ord("Σ")]
+
+
+def reach(data: Bytes) -> int:
+    """A table size that covers every character of this UTF-8. Few texts need all 17 planes."""
+    lead = int(data.max(initial=0))
+    return 0x10000 if lead < 0xF0 else 0x40000 if lead == 0xF0 else sys.maxunicode + 1
+
+
+@cache
+def _special(size: int) -> NDArray[np.bool_]:
+    special = np.zeros(size, bool)
+    special[[code for code in map(ord, SPECIAL_CHARACTERS) if code < size]] = True
+    return special
+
+
+@cache
+def classes(size: int) -> Small:
+    """The bits `ALPHANUMERIC`, `LETTER` and `SPECIAL` of each code point."""
+    characters = np.arange(size, dtype=np.uint32).view("U1")
+    table: Small = np.strings.isalnum(characters) * np.uint32(scan.ALPHANUMERIC)
+    table[np.strings.isalpha(characters)] |= scan.LETTER
+    table[_special(size)] |= scan.SPECIAL
+    return table
+
+
+@cache
+def lower_case(size: int) -> Small:
+    """Each code point's lower case, with the bits `STRIPPED` and `IRREGULAR`."""
+    codes = np.arange(size, dtype="<u4")
+    codes[_IRREGULAR] = codes[0xD800:0xE000] = 0
+    lowered = np.frombuffer(codes.tobytes().decode("utf-32-le").lower().encode("utf-32-le"), "<u4")
+    table: Small = lowered | _special(size)[lowered] * np.uint32(scan.STRIPPED)
+    table[_IRREGULAR] = scan.IRREGULAR
+    return table
