@@ -1,0 +1,204 @@
+"""Mappers that replace e-mail addresses, links, IP addresses or a pattern of the user's."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from dj_core import Batch, Indices, Patch, TextMapper, Texts
+from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, UserPattern, unwrapped
+from dj_plugins.text.mappers import address_kernels as kernels
+from dj_plugins.text.mappers.edits import BufferMapper, Rewritten, scan, spanned, splice
+from dj_plugins.text.mappers.tables import CODE_POINTS, PlaneTables, matched
+
+_MAILBOX = r"[A-Za-z0-9.\-+_]"
+_MAIL_HOST = r"[a-z0-9.\-+_]"
+_HOST = r"[a-z0-9.\-]"
+_BODY = r"[^\s()<>]"
+_ENDING = r"""[^\s`!()\[\]{};:'".,<>?«»“”‘’]"""
+_BRACKETS = rf"\(({_BODY}++|(\({_BODY}++\)))*+\)"
+_BYTE = "(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9][0-9]|[0-9])"
+
+CLASSES = {
+    kernels.MAILBOX: _MAILBOX,
+    kernels.MAIL_HOST: _MAIL_HOST,
+    kernels.LOWER: "[a-z]",
+    kernels.WORD: r"\w",
+    kernels.LETTER: "(?i)[a-z]",
+    kernels.DIGIT: r"\d",
+    kernels.SCHEME: r"[\w-]",
+    kernels.AFTER_SCHEME: "(?i)[a-z0-9%/]",
+    kernels.HOST: f"(?i){_HOST}",
+    kernels.BODY: _BODY,
+    kernels.ENDING: _ENDING,
+}
+
+
+class _Classes(PlaneTables):
+    def __init__(self) -> None:
+        super().__init__()
+        self.flags = np.zeros(CODE_POINTS, np.uint16)
+
+    def fill(self, where: slice, chars: str) -> None:
+        import regex
+
+        for flag, pattern in CLASSES.items():
+            self.flags[where][matched(regex.compile(f"{pattern}+"), chars)] |= flag
+
+
+_classes = cache(_Classes)
+
+
+def _find(scanner: Callable[..., int], texts: Texts, anchors: bytes) -> Indices:
+    _classes().cover(texts)
+    is_anchor = np.zeros(256, np.uint8)
+    is_anchor[list(anchors)] = True
+    return scan(scanner, texts, is_anchor, _classes().flags)
+
+
+class PatternMapper(TextMapper):
+    """Replaces a built-in pattern, or the user's in its place."""
+
+    abstract = True
+    built_in: ClassVar[str]
+
+    pattern: str | None = None
+    repl: str = ""
+    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+
+    @model_validator(mode="after")
+    def _pattern_and_template_are_valid(self) -> Self:
+        if self.pattern is not None or "\\" in self.repl:
+            self._pattern.check_template(self.repl)
+        return self
+
+    @cached_property
+    def _pattern(self) -> UserPattern:
+        pattern = self.built_in if self.pattern is None else unwrapped(self.pattern)
+        return UserPattern(pattern, self.time_limit, dotall=True)
+
+
+class ScanningMapper(PatternMapper, BufferMapper):
+    """A kernel finds the matches; `built_in` only parts each into the groups that `repl` uses."""
+
+    abstract = True
+
+    @abstractmethod
+    def find(self, texts: Texts) -> Indices:
+        """The row, start and end of each match of the built-in pattern."""
+
+    def transform(self, text: str) -> str:
+        if self.pattern is None:
+            return super().transform(text)
+        return self._pattern.sub(self.repl, text)
+
+    def process_batch(self, batch: Batch) -> Patch:
+        if self.pattern is None:
+            return super().process_batch(batch)
+        return TextMapper.process_batch(self, batch)
+
+    def rewrite(self, texts: Texts) -> Rewritten:
+        spans = self.find(texts)
+        if "\\" in self.repl:
+            new = Texts.from_strings(map(self._expanded, spanned(texts, spans).to_list()))
+        else:
+            new = Texts.from_strings([self.repl]).take(np.zeros(len(spans), np.int64))
+        return splice(texts, spans, new)
+
+    def _expanded(self, found: str) -> str:
+        match = self._pattern.compiled.fullmatch(found)
+        assert match is not None, "the scanner and the pattern disagree"
+        return match.expand(self.repl)
+
+
+class CleanEmailMapper(ScanningMapper):
+    r"""Remove e-mail addresses. The domain must be in lower case.
+
+    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
+    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
+    """
+
+    built_in = rf"{_MAILBOX}+@{_MAIL_HOST}+\.[a-z]+"
+
+    def find(self, texts: Texts) -> Indices:
+        return _find(kernels.find_emails, texts, b"@")
+
+
+class CleanLinksMapper(ScanningMapper):
+    r"""Remove links: `scheme:rest`, `www.rest` and `host.tld/rest`. A bare `example.com` stays.
+
+    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
+    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
+    """
+
+    built_in = (
+        rf"(?i)((?:[a-z][\w-]+:(?:/{{1,3}}|[a-z0-9%])|www\d{{0,3}}\.|{_HOST}+\.[a-z]{{2,4}}/)"
+        rf"(?:{_BODY}|{_BRACKETS})+(?:{_BRACKETS}|{_ENDING}))"
+    )
+
+    def find(self, texts: Texts) -> Indices:
+        return _find(kernels.find_links, texts, b":./")
+
+
+# Each starts with a literal, which `re` skips to far faster than it tries a class.
+_IPV4_MIDDLE = re.compile(r"\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]")
+_IPV6_MIDDLE = re.compile(r":(?:[^: ]{1,4}:){6}")
+
+
+class CleanIpMapper(PatternMapper):
+    r"""Remove IPv4 addresses, and IPv6 addresses that have all eight groups.
+
+    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
+    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
+    """
+
+    built_in = rf"(?:{_BYTE}\.){{3}}{_BYTE}|([\da-fA-F]{{1,4}}:){{7}}[\da-fA-F]{{1,4}}"
+
+    def transform(self, text: str) -> str:
+        if self.pattern is not None:
+            return self._pattern.sub(self.repl, text)
+        if _IPV4_MIDDLE.search(text) or _IPV6_MIDDLE.search(text):
+            return self._pattern.compiled.sub(self.repl, text)
+        return text
+
+
+class ReplaceContentMapper(TextMapper):
+    r"""Replace the matches of one or more regular expressions.
+
+    `pattern` is one pattern or a list, applied in order; the dot matches line breaks too. `repl`
+    is one replacement for all, or a list with one for each; it may refer to groups, as in `\1`.
+    A row on which a pattern takes more than `time_limit` seconds fails.
+    """
+
+    pattern: str | tuple[str, ...] | None = None
+    repl: str | tuple[str, ...] = ""
+    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+
+    @model_validator(mode="after")
+    def _patterns_and_templates_are_valid(self) -> Self:
+        for pattern, template in self._steps:
+            pattern.check_template(template)
+        return self
+
+    @cached_property
+    def _steps(self) -> list[tuple[UserPattern, str]]:
+        patterns = (self.pattern,) if isinstance(self.pattern, str) else self.pattern or ()
+        templates = (self.repl,) * len(patterns) if isinstance(self.repl, str) else self.repl
+        if len(templates) < len(patterns):
+            raise ValueError(
+                f"pattern has {len(patterns)} entries but repl has {len(templates)}; "
+                "give one replacement for each pattern, or a single string for all"
+            )
+        return [
+            (UserPattern(unwrapped(pattern), self.time_limit, dotall=True), template)
+            for pattern, template in zip(patterns, templates, strict=False)
+        ]
+
+    def transform(self, text: str) -> str:
+        for pattern, template in self._steps:
+            text = pattern.sub(template, text)
+        return text

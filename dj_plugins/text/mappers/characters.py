@@ -1,0 +1,102 @@
+"""Mappers that replace or remove single characters."""
+
+import re
+from functools import cache, cached_property
+
+import numpy as np
+
+from dj_core import Mask, TextMapper, Texts
+from dj_plugins.text.mappers import edit_kernels
+from dj_plugins.text.mappers.edits import BufferMapper, Rewritten, Translation
+from dj_plugins.text.mappers.tables import CODE_POINTS
+
+PUNCTUATION = {
+    **dict.fromkeys("„”“«»１」「《》", '"'),
+    **dict(zip("，、。´’∶：？！（）；–━►～〈〉【】％", ",,.''::?!();---~<>[]%", strict=True)),
+    "—": " - ",
+    "．": ". ",
+    "…": "...",
+}
+SPACES = "\t\x84\xa0\u202f\u205f\u2060\u3000\ufffc" + "".join(map(chr, range(0x2000, 0x200E)))
+
+_LAST_PYTHON_SPACE = 0x3000
+_CHINESE_PUNCTUATION = ".， ,-。%《*》/•、&＆(—)（+）：？!！“”·"
+
+
+class PunctuationNormalizationMapper(BufferMapper):
+    """Replace Chinese and typographic punctuation with ASCII.
+
+    An em dash gets a space on each side. As in Data-Juicer, `‘` stays and the full-width digit
+    one becomes a double quote.
+    """
+
+    @cached_property
+    def _translation(self) -> Translation:
+        return Translation(PUNCTUATION)
+
+    def rewrite(self, texts: Texts) -> Rewritten:
+        return self._translation(texts)
+
+
+@cache
+def _python_spaces() -> Mask:
+    table = np.zeros(CODE_POINTS, bool)
+    table[[code for code in range(_LAST_PYTHON_SPACE + 1) if chr(code).isspace()]] = True
+    return table
+
+
+class WhitespaceNormalizationMapper(BufferMapper):
+    """Trim the text, and turn each tab, no-break, wide or zero-width space into a plain space.
+
+    Line breaks stay, and runs of spaces are not collapsed.
+    """
+
+    @cached_property
+    def _translation(self) -> Translation:
+        return Translation(dict.fromkeys(SPACES, " "))
+
+    def rewrite(self, texts: Texts) -> Rewritten:
+        starts, ends = texts.starts.copy(), texts.ends.copy()
+        edit_kernels.trim(texts.data, starts, ends, _python_spaces())
+        trimmed = (starts != texts.starts) | (ends != texts.ends)
+        return self._translation(Texts(texts.data, starts, ends), also=trimmed)
+
+
+class RemoveSpecificCharsMapper(BufferMapper):
+    """Remove the given characters.
+
+    `chars_to_remove` is a string or a list of strings; every character in it is removed.
+    """
+
+    chars_to_remove: str | tuple[str, ...] | None = "◆●■►▼▲▴∆▻▷❖♡□"
+
+    @cached_property
+    def _translation(self) -> Translation:
+        # A lone surrogate has no UTF-8, so no text holds one.
+        chars = "".join(self.chars_to_remove or "").encode(errors="ignore").decode()
+        return Translation(dict.fromkeys(chars, ""))
+
+    def rewrite(self, texts: Texts) -> Rewritten:
+        return self._translation(texts)
+
+
+class RemoveNonChineseCharacterMapper(TextMapper):
+    """Remove everything but Chinese characters (U+4E00 to U+9FA5), line breaks included.
+
+    `keep_alphabet` also keeps ASCII letters, `keep_number` ASCII digits, and `keep_punc` the
+    space and common Chinese and ASCII punctuation.
+    """
+
+    keep_alphabet: bool = True
+    keep_number: bool = True
+    keep_punc: bool = True
+
+    @cached_property
+    def _unwanted(self) -> re.Pattern[str]:
+        kept = "A-Za-z" * self.keep_alphabet + "0-9" * self.keep_number
+        return re.compile(
+            f"[^\u4e00-\u9fa5{kept}{re.escape(_CHINESE_PUNCTUATION) * self.keep_punc}]+"
+        )
+
+    def transform(self, text: str) -> str:
+        return self._unwanted.sub("", text)
