@@ -1,0 +1,6 @@
+from .filters import ImageAspectRatioFilter as ImageAspectRatioFilter
+from .filters import ImageShapeFilter as ImageShapeFilter
+from .filters import ImageSizeFilter as ImageSizeFilter
+from .loaded import LoadedImage as LoadedImage
+from .loaded import LoadedImages as LoadedImages
+from .loaded import UsesImages as UsesImages

@@ -1,0 +1,147 @@
+"""The `loaded_images` inter-var."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dj_core import ReadsOptional, Row, Shared
+from dj_plugins.image.headers import Header, quick_header
+from dj_plugins.media.budget import DECODED
+from dj_plugins.media.files import MediaFile
+from dj_plugins.media.needs import require
+from dj_plugins.media.sources import LoadedFiles, PixelParams, files_of
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_ORIENTATION = 0x0112
+_SIDEWAYS = (5, 6, 7, 8)
+_TRANSPOSITIONS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_BYTES_PER_PIXEL = 4
+
+
+class LoadedImage(MediaFile):
+    """One image. Its size comes from the header; its pixels are decoded on first use."""
+
+    _header: Header | None = None
+
+    @property
+    def width(self) -> int:
+        """After EXIF rotation."""
+        return (self._header or self._read_header())[0]
+
+    @property
+    def height(self) -> int:
+        """After EXIF rotation."""
+        return (self._header or self._read_header())[1]
+
+    @property
+    def format(self) -> str:
+        """Pillow's name for the file's format."""
+        with self._in_pillow() as image:
+            return image.format or ""
+
+    def image(self) -> "Image":
+        """The upright RGB image: a copy, which the caller may change or close."""
+        return self._decoded().copy()
+
+    def array(self) -> NDArray[np.uint8]:
+        """The upright RGB pixels, of shape (height, width, 3)."""
+        return np.asarray(self._decoded())
+
+    def _read_header(self) -> Header:
+        width, height, orientation = quick_header(self.read_at) or self._pillow_header()
+        self.check_pixels(width, height)
+        if self.data is not None:
+            orientation = 1  # As in Data-Juicer, bytes held in the row are taken as stored.
+        if orientation in _SIDEWAYS:
+            width, height = height, width
+        self._header = width, height, orientation
+        return self._header
+
+    def _pillow_header(self) -> Header:
+        with self._in_pillow() as image:
+            self.check_pixels(*image.size)
+            # Pillow turns a TIFF upright by itself.
+            return *image.size, 1 if image.format == "TIFF" else _orientation_of(image)
+
+    def _decoded(self) -> "Image":
+        from PIL.Image import Transpose
+
+        decoded: Image | None = DECODED.get(self)
+        if decoded is None:
+            width, height, orientation = self._header or self._read_header()
+            size = width * height * _BYTES_PER_PIXEL
+            DECODED.make_room(size, self.budget)
+            with self._in_pillow() as stored:
+                decoded = stored.convert("RGB")
+            if orientation in _TRANSPOSITIONS:
+                decoded = decoded.transpose(Transpose[_TRANSPOSITIONS[orientation]])
+            decoded.info = {}
+            DECODED.put(self, decoded, size, self.budget)
+        return decoded
+
+    @contextmanager
+    def _in_pillow(self) -> Iterator["Image"]:
+        from PIL import Image as pillow
+        from PIL import UnidentifiedImageError
+
+        # Pillow's own limit is global, and it warns at that limit and raises at twice as much.
+        theirs, pillow.MAX_IMAGE_PIXELS = pillow.MAX_IMAGE_PIXELS, self.max_pixels
+        try:
+            with self.naming_errors(), warnings.catch_warnings(action="ignore"):
+                try:
+                    with self.reader() as reader, pillow.open(reader) as image:
+                        yield image
+                except UnidentifiedImageError:
+                    raise self.error("is not an image, or its header is corrupt") from None
+                except pillow.DecompressionBombError:
+                    raise self.oversized("the image") from None
+        finally:
+            pillow.MAX_IMAGE_PIXELS = theirs
+
+
+def _orientation_of(image: "Image") -> int:
+    try:
+        orientation: Any = image.getexif().get(_ORIENTATION, 1)
+    except (SyntaxError, ValueError):
+        return 1  # Damaged metadata does not spoil the picture.
+    return int(orientation) if orientation in _TRANSPOSITIONS else 1
+
+
+class ImageParams(PixelParams):
+    image_key: ReadsOptional[str] = "images"
+    image_bytes_key: ReadsOptional[str] = "image_bytes"
+
+
+class LoadedImages(ImageParams, LoadedFiles[LoadedImage]):
+    """A row's images: sizes from their headers, and pixels decoded on first use."""
+
+    max_batch_rows = 256
+
+    def preflight(self) -> None:
+        require(self.entry_name, "media", "PIL")
+
+    def compute(self, row: Row) -> tuple[LoadedImage, ...]:
+        key, held = self.image_key, row.get(self.image_bytes_key)
+        return files_of(
+            LoadedImage, row, key, row.get(key), held, self.max_pixels, self.media_memory
+        )
+
+
+class UsesImages(ImageParams):
+    """Gives an op or inter-var `self.images` and the parameters that go with it."""
+
+    images = Shared(LoadedImages)

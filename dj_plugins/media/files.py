@@ -1,0 +1,157 @@
+"""One media file of a row: on disk or held in the row, opened at most once."""
+
+import io
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, ClassVar, Final
+
+from dj_core import DjError
+from dj_plugins.media.budget import DECODED, DEFAULT_BUDGET
+
+MAX_PIXELS: Final = 178_956_970
+"""The size at which Pillow refuses an image."""
+
+MAX_OPEN_FILES: Final = 64
+
+_descriptors = threading.RLock()
+"""Held while a descriptor is in use, as opening one file may close another."""
+
+
+class MediaError(ValueError):
+    """A file is missing, corrupt or too large. The message names it."""
+
+
+class _Cursor(io.RawIOBase):
+    """Reads a file from a position of its own, so that readers cannot move one another."""
+
+    def __init__(self, descriptor: int, size: int, name: str) -> None:
+        self._descriptor = descriptor
+        self._size = size
+        self._position = 0
+        self.name = name
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = os.preadv(self._descriptor, [buffer], self._position)
+        self._position += count
+        return count
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def close(self) -> None:
+        if not self.closed:
+            os.close(self._descriptor)
+        super().close()
+
+
+class MediaFile:
+    """Nothing is read until it is asked for."""
+
+    _open: ClassVar[dict[int, "MediaFile"]] = {}
+    """The files that hold a descriptor, by that descriptor."""
+
+    def __init__(
+        self,
+        name: str,
+        path: str = "",
+        data: bytes | None = None,
+        max_pixels: int = MAX_PIXELS,
+        budget: int = DEFAULT_BUDGET,
+    ) -> None:
+        self.name = name
+        """The path as the row has it, or the place in the row of the bytes."""
+        self.path = path
+        """Where the file is. Empty for bytes held in the row."""
+        self.data = data
+        self.max_pixels = max_pixels
+        self.budget = budget
+        self._descriptor: int | None = None
+        self._size = -1 if data is None else len(data)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    @property
+    def file_size(self) -> int:
+        """The size in bytes."""
+        if self._size < 0:
+            with _descriptors:
+                self._opened()
+        return self._size
+
+    def read_at(self, offset: int, count: int) -> bytes:
+        if self.data is not None:
+            return self.data[offset : offset + count]
+        with _descriptors:
+            return os.pread(self._opened(), count, offset)
+
+    def reader(self) -> BinaryIO:
+        """A file object for the caller alone, to move and to close."""
+        if self.data is not None:
+            return io.BytesIO(self.data)
+        with _descriptors:
+            return io.BufferedReader(_Cursor(os.dup(self._opened()), self._size, self.path))
+
+    def error(self, problem: str) -> MediaError:
+        return MediaError(f"{self.path or self.name}: {problem}")
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Turn whatever a decoder raises into an error that names this file."""
+        try:
+            yield
+        except (MediaError, DjError):
+            raise
+        except Exception as error:
+            cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+            raise self.error(f"cannot be decoded ({cause}); replace the file") from error
+
+    def oversized(self, what: str) -> MediaError:
+        return self.error(
+            f"{what} is over the limit of {self.max_pixels:,} pixels; raise max_pixels to allow it"
+        )
+
+    def check_pixels(self, width: int, height: int) -> None:
+        if width * height > self.max_pixels:
+            raise self.oversized(f"{width}x{height}")
+
+    def release(self) -> None:
+        """Give back the descriptor and what was decoded. A later read gets them again."""
+        DECODED.drop(self)
+        with _descriptors:
+            self._close()
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            del self._open[self._descriptor]
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _opened(self) -> int:
+        if self._descriptor is not None:
+            return self._descriptor
+        if len(self._open) >= MAX_OPEN_FILES:
+            next(reversed(self._open.values()))._close()
+        try:
+            # Without O_NONBLOCK, a named pipe would hang the worker.
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+        except (OSError, ValueError) as error:
+            remedy = "; download it first, as URLs are not fetched" if "://" in self.path else ""
+            raise self.error(f"{getattr(error, 'strerror', error)}{remedy}") from error
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            os.close(descriptor)
+            raise self.error("is not a regular file")
+        self._descriptor, self._size = descriptor, status.st_size
+        self._open[descriptor] = self
+        return descriptor

@@ -1,0 +1,93 @@
+"""From a row's fields to its media files."""
+
+import binascii
+import os
+from functools import lru_cache
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from dj_core import ByteSize, FieldError, InterVar, Row, Shared
+from dj_plugins.media.budget import DEFAULT_BUDGET
+from dj_plugins.media.files import MAX_PIXELS, MediaFile
+
+F = TypeVar("F", bound=MediaFile)
+
+
+class Params(BaseModel):
+    """Parameters that ops and inter-vars inherit together, so that their names agree."""
+
+    model_config = ConfigDict(defer_build=True, ignored_types=(Shared,))
+
+
+class MediaParams(Params):
+    media_memory: ByteSize = DEFAULT_BUDGET
+
+
+class PixelParams(MediaParams):
+    max_pixels: PositiveInt = MAX_PIXELS
+
+
+class LoadedFiles(InterVar[tuple[F, ...]]):
+    """An inter-var with one lazy item for each file of a row."""
+
+    abstract = True
+
+    def close(self, value: tuple[F, ...]) -> None:
+        for file in value:
+            file.release()
+
+
+def listed(value: Any) -> list[Any]:
+    """A media field as a list: null is empty, and a lone file is a list of one."""
+    if isinstance(value, list):
+        return value
+    if isinstance(value, tuple):
+        return list(value)
+    return [] if value is None or value == "" else [value]
+
+
+def files_of(
+    cls: type[F], row: Row, key: str, entries: Any, held: Any, max_pixels: int, budget: int
+) -> tuple[F, ...]:
+    """The files in `entries`, the value of field `key`. Bytes in `held` stand in for them."""
+    folder = _folder_of(row.file)
+    files: list[F] = []
+    for entry, data in zip_longest(listed(entries), listed(held)):
+        if data is not None:
+            data = _held_bytes(data)
+        if entry.__class__ is not str or not entry:
+            entry, data = _unpacked(entry, data, f"{key}[{len(files)}]")
+        path = "" if data is not None else entry if entry[0] == "/" else folder + entry
+        files.append(cls(entry, path, data, max_pixels, budget))
+    return tuple(files)
+
+
+@lru_cache(64)
+def _folder_of(data_file: str) -> str:
+    return os.path.join(os.path.dirname(data_file), "")
+
+
+def _held_bytes(value: Any) -> bytes | None:
+    if isinstance(value, str):
+        # JSON has no bytes, so it holds them as base64.
+        try:
+            return binascii.a2b_base64(value, strict_mode=True) or None
+        except ValueError:
+            return None
+    return bytes(value) or None if isinstance(value, bytes | bytearray | memoryview) else None
+
+
+def _unpacked(entry: Any, data: bytes | None, place: str) -> tuple[str, bytes | None]:
+    """The name and bytes of an entry that is not a plain path."""
+    name = entry
+    if isinstance(entry, dict):
+        name, data = entry.get("path"), data or _held_bytes(entry.get("bytes"))
+    elif isinstance(entry, bytes | bytearray | memoryview):
+        data = bytes(entry)
+    if name and isinstance(name, str | os.PathLike):
+        return os.fspath(name), data
+    if data is None:
+        raise FieldError(f"{place} is {entry!r:.60}, not a path or a file's bytes")
+    return place, data
