@@ -8,21 +8,26 @@ from dj_core.cli.table import format_table
 from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.contracts.terminal import printable
 from dj_core.packs.discovery import OPS, Pack, discover
+from dj_core.packs.manifest import default_of, type_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="an op to describe")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON")
+    form.add_argument("--markdown", metavar="PACK", help="print a pack's op reference")
 
 
 def main(arguments: Namespace, overrides: list[str]) -> int:
+    if arguments.markdown:
+        from dj_core.sdk.reference import reference_of
+
+        print(printable(reference_of(arguments.markdown)), end="")
+        return 0
     ops = [_describe(pack, name) for pack in discover() for name in pack.groups.get(OPS, {})]
     ops.sort(key=lambda op: (op["name"], op["pack"]))
     if arguments.name:
-        names = [op["name"] for op in ops]
-        ops = [op for op in ops if arguments.name in (op["name"], f"{op['pack']}/{op['name']}")]
-        if not ops:
-            raise UsageError(f"unknown op '{arguments.name}'.{did_you_mean(arguments.name, names)}")
+        ops = _named(ops, arguments.name)
     if arguments.json:
         print(json.dumps(ops, indent=2))
     elif arguments.name:
@@ -33,25 +38,33 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
     return 0
 
 
+def _named(ops: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
+    if found := [op for op in ops if name in (op["name"], f"{op['pack']}/{op['name']}")]:
+        return found
+    from dj_core.packs.hints import IndexHints
+
+    pack, _, bare = name.rpartition("/")
+    hint = did_you_mean(bare, [op["name"] for op in ops]) + IndexHints().for_op(bare, pack)
+    raise UsageError(f"unknown op '{name}'.{hint}")
+
+
 def _describe(pack: Pack, name: str) -> dict[str, Any]:
-    described = pack.manifest.get("ops", {}).get(name, {})
+    described = pack.described(name)
     return {
         "name": name,
         "pack": pack.name,
         "version": pack.version,
-        "kind": described.get("kind", "unknown"),
+        "kind": described.kind,
         "inter_vars": pack.shares(name),
-        "summary": described.get("summary", ""),
-        "doc": described.get("doc", ""),
-        "params": described.get("params", {}),
+        "summary": described.summary,
+        "doc": described.doc,
+        "params": described.params,
     }
 
 
 def _page(op: dict[str, Any]) -> str:
     shares = f", shares {', '.join(op['inter_vars'])}" if op["inter_vars"] else ""
-    params = [
-        f"  {name}: {json.dumps(schema['default']) if 'default' in schema else '(required)'}"
-        for name, schema in op["params"].items()
-    ]
+    rows = [[name, default_of(schema), type_of(schema)] for name, schema in op["params"].items()]
+    params = format_table(["parameter", "default", "type"], rows, left=3) if rows else ""
     head = f"{op['name']} ({op['kind']} from {op['pack']} {op['version']}{shares})"
-    return "\n\n".join(filter(None, [head, op["doc"], "\n".join(params)]))
+    return "\n\n".join(filter(None, [head, op["doc"], params]))

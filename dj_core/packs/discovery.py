@@ -1,7 +1,6 @@
 """What is installed, read from entry points without importing any pack."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
@@ -11,11 +10,16 @@ from typing import Any
 import importlib_metadata
 from packaging.utils import canonicalize_name
 
+from dj_core.packs.manifest import MANIFEST, Described, Manifest, parse_manifest
+
+ENGINE = "dj-fusion"
 OPS = "dj.ops"
 INTER_VARS = "dj.inter_vars"
 HOOKS = "dj.hooks"
 SHARES = "dj.shares."
-MANIFEST = "dj_manifest.json"
+
+Groups = dict[str, dict[str, str]]
+"""By group and name, each entry point's `module:attribute`."""
 
 
 @dataclass
@@ -24,10 +28,10 @@ class Pack:
 
     name: str
     version: str
-    groups: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By group and name, each entry point's `module:attribute`."""
+    groups: Groups = field(default_factory=dict)
     problem: str | None = None
     """Why its entry points cannot be read."""
+    distribution: importlib_metadata.Distribution | None = field(default=None, repr=False)
 
     def shares(self, op: str) -> list[str]:
         """The inter-vars that the entry points say an op may share."""
@@ -37,22 +41,44 @@ class Pack:
             if group.startswith(SHARES) and op in names
         )
 
+    def described(self, op: str) -> Described:
+        return self.manifest.ops.get(op) or Described()
+
     @cached_property
-    def manifest(self) -> dict[str, Any]:
-        """The static description that `dj pack sync` wrote; empty if there is none."""
-        targets = [target for names in self.groups.values() for target in names.values()]
-        for package in dict.fromkeys(
-            target.partition(":")[0].partition(".")[0] for target in targets
-        ):
+    def folders(self) -> list[Path]:
+        """The folder of each top-level package that the entry points name."""
+        folders: list[Path] = []
+        for package in packages_of(self.groups):
             try:
                 # On a top-level name, find_spec imports nothing.
                 spec = find_spec(package)
-                for folder in (spec.submodule_search_locations or ()) if spec else ():
-                    if isinstance(found := json.loads(Path(folder, MANIFEST).read_bytes()), dict):
-                        return found
+            except (ImportError, ValueError):
+                continue
+            folders += map(Path, (spec and spec.submodule_search_locations) or ())
+        return folders
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        """What `dj pack sync` wrote; empty if there is none that can be read."""
+        for folder in self.folders:
+            try:
+                return parse_manifest((folder / MANIFEST).read_bytes())
             except (OSError, ValueError):
                 continue
-        return {}
+        return Manifest()
+
+
+def packages_of(groups: Groups) -> list[str]:
+    targets = [target for names in groups.values() for target in names.values()]
+    return list(dict.fromkeys(t.partition(":")[0].partition(".")[0].strip() for t in targets))
+
+
+def groups_of(entry_points: Iterable[Any]) -> Groups:
+    groups: Groups = {}
+    for entry in entry_points:
+        if entry.group.startswith("dj."):
+            groups.setdefault(entry.group, {})[entry.name] = entry.value
+    return groups
 
 
 def discover() -> Iterator[Pack]:
@@ -60,18 +86,24 @@ def discover() -> Iterator[Pack]:
     seen: set[str] = set()
     for distribution in importlib_metadata.distributions():
         try:
-            name = canonicalize_name(distribution._normalized_name)  # type: ignore[attr-defined]
+            name = canonicalize_name(distribution._normalized_name)
             shadowed = name in seen
             seen.add(name)
             if shadowed or "[dj." not in (distribution.read_text("entry_points.txt") or ""):
                 continue
-            pack = Pack(name, distribution.version)
+            pack = Pack(name, _version(distribution), distribution=distribution)
         except Exception:
             continue
         try:
-            for entry in distribution.entry_points:
-                if entry.group.startswith("dj."):
-                    pack.groups.setdefault(entry.group, {})[entry.name] = entry.value
+            pack.groups = groups_of(distribution.entry_points)
         except Exception as error:
             pack.problem = f"its entry_points.txt is malformed ({error}); reinstall it"
         yield pack
+
+
+def _version(distribution: importlib_metadata.Distribution) -> str:
+    # Parsing all the metadata, README included, would be most of a listing's time.
+    for line in (distribution.read_text("METADATA") or "").partition("\n\n")[0].splitlines():
+        if line.startswith("Version:"):
+            return line.removeprefix("Version:").strip()
+    return distribution.version

@@ -27,6 +27,7 @@ TOPICS = {
     "dj_reader": "format",
     "dj_writer": "format",
     "dj_executor": "executor",
+    "dj_source": "executor",
     "dj_pass": "pass",
     "dj_run_started": "observer",
     "dj_run_finished": "observer",
@@ -50,6 +51,11 @@ def dj_writer(format: str, settings: "Settings") -> "Writer | None":
 @_hookspec
 def dj_executor(name: str) -> "Executor | None":
     """The executor that `executor_type` names, if it is this plugin's."""
+
+
+@_hookspec
+def dj_source(data: object) -> Any:
+    """A `Source` for `Dataset(data)`, if the object belongs to this plugin's library."""
 
 
 @_hookspec
@@ -85,3 +91,9 @@ def dj_draw_graph(history: list[tuple[str, dict[str, Any]]]) -> str | None:
 @_hookspec
 def dj_command(name: str) -> "Callable[[Namespace, list[str]], int] | None":
     """The body of `dj view` or `dj analyze`: a function of the arguments and the overrides."""
+
+
+def serves(entry_name: str, hook: str) -> bool:
+    """Whether the plugin of that entry point is imported for a hook."""
+    topic = entry_name.partition(".")[0]
+    return topic == TOPICS[hook] or topic not in TOPICS.values()

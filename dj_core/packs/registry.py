@@ -1,19 +1,28 @@
 """From names to classes and hook implementations, importing only the packs that are asked for."""
 
+import logging
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pluggy
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.packs import hooks
+from dj_core.packs.classes import is_op, load_target, shared_names
 from dj_core.packs.discovery import HOOKS, INTER_VARS, OPS, Pack, discover
+from dj_core.packs.health import contract_problem, import_problem
+from dj_core.packs.hints import IndexHints
+from dj_core.packs.lock import Lock, lock_path, read_lock
 
 if TYPE_CHECKING:
     from dj_core.contracts.op import Op
+
+_log = logging.getLogger("dj")
 
 
 @dataclass(frozen=True)
@@ -26,20 +35,17 @@ class OpEntry:
     version: str = ""
 
 
-def load_target(target: str) -> Any:
-    module, _, attributes = target.partition(":")
-    loaded: Any = import_module(module.strip())
-    for attribute in filter(None, attributes.strip().split(".")):
-        loaded = getattr(loaded, attribute)
-    return loaded
-
-
 class Registry:
-    """The installed packs. `preferred` packs settle a clash of names."""
+    """The installed packs. The lock, and then `preferred` packs, settle a clash of names."""
 
-    def __init__(self, packs: Iterable[Pack] | None = None) -> None:
+    def __init__(self, packs: Iterable[Pack] | None = None, *, check_lock: bool = True) -> None:
         self.packs = {pack.name: pack for pack in (discover() if packs is None else packs)}
         self.preferred: set[str] = set()
+        self.lock: Lock | None = None
+        self.answering: set[str] = set()
+        """The packs whose answer to a hook was taken."""
+        self._check_lock = check_lock
+        self._hints = IndexHints()
         self._plugins = pluggy.PluginManager("dj")
         self._plugins.add_hookspecs(hooks)
         self._broken_plugins: dict[str, str] = {}
@@ -47,25 +53,49 @@ class Registry:
     def configure(
         self, requires: Iterable[str], operator_paths: Iterable[str], recipe: str
     ) -> list[str]:
-        """Take a recipe's `requires` and `custom_operator_paths`. Returns the problems."""
-        from packaging.requirements import InvalidRequirement, Requirement
-
-        problems = []
-        for line in requires:
-            try:
-                requirement = Requirement(line)
-            except InvalidRequirement:
-                problems.append(f"requires: cannot read '{line}'; write it like dj-acme>=1.2")
-                continue
-            pack = self.packs.get(canonicalize_name(requirement.name))
-            if pack is None or not requirement.specifier.contains(pack.version, prereleases=True):
-                found = f"{pack.version} is" if pack else "it is not"
-                problems.append(f"requires: {line}, but {found} installed")
-            else:
-                self.preferred.add(pack.name)
+        """Take a recipe's `requires`, `custom_operator_paths` and lock. Returns the problems."""
+        problems = [f"requires: {problem}" for problem in map(self._require, requires) if problem]
         if operator_paths:
-            problems.append("custom_operator_paths is not supported; install the ops as a pack")
+            from dj_core.packs.local import LOCAL, local_pack
+
+            try:
+                self.packs[LOCAL] = local_pack(operator_paths)
+                self.preferred.add(LOCAL)
+            except UsageError as error:
+                problems.append(f"custom_operator_paths: {error}")
+        if Path(recipe).is_file() and lock_path(Path(recipe)).is_file():
+            problems += [f"lock: {problem}" for problem in self._take_lock(recipe)]
         return problems
+
+    def _require(self, line: str) -> str | None:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            return f"cannot read '{line}'; write it like dj-acme>=1.2"
+        if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+            return None
+        pack = self.packs.get(canonicalize_name(requirement.name))
+        if pack and requirement.specifier.contains(pack.version, prereleases=True):
+            self.preferred.add(pack.name)
+            return None
+        found = f"{pack.version} is" if pack else "it is not"
+        hint = self._hints.for_requirement(requirement) or " `dj pack install` installs packs."
+        return f"the recipe needs {line}, but {found} installed.{hint}"
+
+    def _take_lock(self, recipe: str) -> list[str]:
+        path = lock_path(Path(recipe))
+        try:
+            self.lock = read_lock(path)
+        except UsageError as error:
+            return [str(error)] if self._check_lock else []
+        found = {name: pack.version for name, pack in self.packs.items()}
+        return [
+            f"{path} pins {name} {pin.version}, but {found.get(name, 'it')} is "
+            f"{'' if name in found else 'not '}installed; restore it with `dj pack install "
+            f"--locked {shlex.quote(recipe)}`, or pin what is installed with `dj pack lock`"
+            for name, pin in self.lock.packs.items()
+            if self._check_lock and found.get(name) != pin.version
+        ]
 
     def names(self, group: str) -> list[str]:
         return sorted({name for pack in self.packs.values() for name in pack.groups.get(group, {})})
@@ -80,11 +110,17 @@ class Registry:
         if pack_name:
             offering = [pack for pack in offering if pack.name == canonicalize_name(pack_name)]
         if not offering:
-            return self._provided(reference)
-        if len(offering := self._settled(offering)) > 1:
+            return self._provided(name, pack_name)
+        locked = [pack for pack in offering if self.lock and self.lock.ops.get(name) == pack.name]
+        named = [pack for pack in offering if pack.name in self.preferred]
+        # What the recipe says now outweighs a lock that was written for an earlier recipe.
+        if len(offering := named if len(named) == 1 else locked or named or offering) > 1:
             choices = " or ".join(sorted(f"{pack.name}/{name}" for pack in offering))
-            raise UsageError(f"several packs offer the op '{name}'; pick one by writing {choices}")
-        return self._load_op(offering[0], name, pinned=bool(pack_name))
+            raise UsageError(
+                f"several packs offer the op '{name}'; pick one by writing {choices}, "
+                "or name one of the packs under `requires:`"
+            )
+        return self._load_op(offering[0], name, pinned=bool(pack_name or locked))
 
     def entry_for(self, cls: "type[Op]") -> OpEntry:
         """The entry of a class that was imported directly; without a pack if none registers it."""
@@ -95,35 +131,53 @@ class Registry:
         return OpEntry(cls.entry_name, cls)
 
     def _settled(self, offering: list[Pack]) -> list[Pack]:
-        return [pack for pack in offering if pack.name in self.preferred] or offering
+        named = [pack for pack in offering if pack.name in self.preferred]
+        locked = [pack for pack in offering if self.lock and pack.name in self.lock.packs]
+        return named or locked or offering
 
-    def _provided(self, name: str) -> OpEntry:
-        if (answer := self._answer("dj_provide_op", {"name": name})) is not None:
+    def _provided(self, name: str, pack_name: str) -> OpEntry:
+        pack_name = canonicalize_name(pack_name)
+        if answer := self._answer("dj_provide_op", {"name": name}, pack_name):
             pack, cls = answer
             return OpEntry(name, cls, pack.name, pack.version)
-        hint = did_you_mean(name, self.names(OPS)) or " `dj ops` lists the installed ones."
-        raise UsageError(f"unknown op '{name}'.{hint}{self.broken_plugins('dj_provide_op')}")
+        if pack_name and (offering := self.providers(OPS, name)):
+            hint = f" Did you mean '{offering[0].name}/{name}'?"
+        else:
+            hint = did_you_mean(name, self.names(OPS)) or " `dj ops` lists the installed ones."
+        unread = "".join(f" {p.name}: {p.problem}." for p in self.packs.values() if p.problem)
+        raise UsageError(
+            f"unknown op '{'/'.join(filter(None, (pack_name, name)))}'.{hint}{unread}"
+            f"{self.broken_plugins('dj_provide_op')}{self._hints.for_op(name, pack_name)}"
+        )
+
+    def load(self, pack: Pack, target: str) -> Any:
+        """What one of a pack's entry points names. `UsageError` gives the cause and the remedy."""
+        if problem := contract_problem(pack.name, pack.manifest.contract_version):
+            raise UsageError(problem)
+        try:
+            return load_target(target)
+        except (Exception, SystemExit) as error:
+            raise UsageError(import_problem(pack, error)) from error
 
     def _load_op(self, pack: Pack, name: str, pinned: bool) -> OpEntry:
-        from dj_core.contracts.op import Op
-
         try:
-            cls = load_target(pack.groups[OPS][name])
-        except (Exception, SystemExit) as error:
-            raise UsageError(
-                f"the pack {pack.name} cannot load '{name}': {describe_error(error)}. "
-                "Reinstall or upgrade the pack."
-            ) from error
+            cls = self.load(pack, pack.groups[OPS][name])
+        except UsageError as error:
+            raise UsageError(f"the pack {pack.name} cannot load '{name}': {error}") from error
         remedy = "run `dj pack sync` in the pack and reinstall it"
-        if not (isinstance(cls, type) and issubclass(cls, Op)):
+        if not is_op(cls):
             raise UsageError(f"the entry point '{name}' of {pack.name} is no op class; {remedy}")
+        if cls.entry_name != name:
+            raise UsageError(
+                f"the entry point '{name}' of {pack.name} is the op '{cls.entry_name}'; {remedy}"
+            )
         shared = sorted(shared_names(cls))
         if shared != pack.shares(name):
             raise UsageError(
                 f"{pack.name}'s entry points say that '{name}' shares {pack.shares(name)}, "
                 f"but its class shares {shared}; {remedy}"
             )
-        for inter_var in () if pinned else shared:
+        for inter_var in () if pinned or pack.name in self.preferred else shared:
             if len(rivals := self._settled(self.providers(INTER_VARS, inter_var))) > 1:
                 raise UsageError(
                     f"{' and '.join(sorted(rival.name for rival in rivals))} both define the "
@@ -135,32 +189,41 @@ class Registry:
     def ask(self, hook: str, **arguments: Any) -> Any:
         """The one answer to a hook, or `None`. Rival answers are an error."""
         answer = self._answer(hook, arguments)
-        return answer and answer[1]
+        return None if answer is None else answer[1]
 
     def notify(self, hook: str, **arguments: Any) -> None:
-        """Call every implementation of a hook."""
-        self._hook(hook)(**arguments)
+        """Call every implementation of a hook. One that fails is reported, and costs nothing."""
+        for impl in self._hook(hook).get_hookimpls():
+            try:
+                impl.function(*(arguments[name] for name in impl.argnames))
+            except Exception as error:
+                _log.warning("The plugin %s failed: %s", impl.plugin_name, describe_error(error))
 
     def broken_plugins(self, hook: str) -> str:
         """A sentence for each plugin that might have answered the hook, but did not load."""
         return "".join(
             f" The plugin {name} did not load: {cause}."
             for name, cause in self._broken_plugins.items()
-            if _serves(name.partition("/")[2], hook)
+            if hooks.serves(name.partition("/")[2], hook)
         )
 
-    def _answer(self, hook: str, arguments: Mapping[str, Any]) -> tuple[Pack, Any] | None:
+    def _answer(
+        self, hook: str, arguments: Mapping[str, Any], only_pack: str = ""
+    ) -> tuple[Pack, Any] | None:
         answers = []
         for impl in self._hook(hook).get_hookimpls():
-            if (result := impl.function(*(arguments[name] for name in impl.argnames))) is not None:
-                answers.append((self.packs[impl.plugin_name.partition("/")[0]], result))
+            pack = self.packs[impl.plugin_name.partition("/")[0]]
+            if only_pack in ("", pack.name):
+                result = impl.function(*(arguments[name] for name in impl.argnames))
+                answers += [] if result is None else [(pack, result)]
         settled = self._settled([pack for pack, _ in answers])
         if len(names := sorted({pack.name for pack in settled})) > 1:
             subject = next(iter(arguments.values()))
             raise UsageError(
-                f"{' and '.join(names)} both answer {hook} for '{subject}'; "
+                f"{' and '.join(names)} both answer {hook} for '{subject!s:.80}'; "
                 "name one of them under `requires:`"
             )
+        self.answering.update(names)
         return next((answer for answer in answers if answer[0] in settled), None)
 
     def _hook(self, hook: str) -> pluggy.HookCaller:
@@ -169,21 +232,12 @@ class Registry:
             for name, target in pack.groups.get(HOOKS, {}).items():
                 key = f"{pack.name}/{name}"
                 known = self._plugins.has_plugin(key) or key in self._broken_plugins
-                if not known and _serves(name, hook):
+                if not known and hooks.serves(name, hook):
                     try:
-                        if not self._plugins.is_registered(plugin := load_target(target)):
+                        if not self._plugins.is_registered(plugin := self.load(pack, target)):
                             self._plugins.register(plugin, key)
-                    except (Exception, SystemExit) as error:
-                        self._broken_plugins[key] = describe_error(error)
+                    except Exception as error:
+                        self._plugins.unregister(name=key)
+                        self._broken_plugins[key] = str(error)
         caller: pluggy.HookCaller = getattr(self._plugins.hook, hook)
         return caller
-
-
-def _serves(entry_name: str, hook: str) -> bool:
-    topic = entry_name.partition(".")[0]
-    return topic == hooks.TOPICS[hook] or topic not in hooks.TOPICS.values()
-
-
-def shared_names(cls: Any) -> set[str]:
-    """The names of the inter-vars that an op class declares itself."""
-    return {shared.inter_var.entry_name for shared in cls.declared_shares().values()}

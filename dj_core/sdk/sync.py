@@ -1,77 +1,110 @@
 """Write a pack's entry points and manifest from its classes."""
 
 import json
-import pkgutil
-import sys
-from collections.abc import Iterator
-from importlib import import_module
+import math
+from collections.abc import Iterable
 from inspect import cleandoc
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tomlkit
+from pydantic.json_schema import GenerateJsonSchema
 
 from dj_core.contracts.filter import Filter
-from dj_core.contracts.inter_var import InterVar
 from dj_core.contracts.op import CONTRACT_VERSION, Op
-from dj_core.packs.discovery import INTER_VARS, MANIFEST, OPS, SHARES
-from dj_core.packs.registry import shared_names
+from dj_core.packs.classes import entry_points_for, is_op, shared_names
+from dj_core.packs.discovery import INTER_VARS, OPS, SHARES, Groups
+from dj_core.packs.manifest import MANIFEST, Described, Manifest
+from dj_core.sdk.project import Project, import_classes
 
-MANIFEST_FORMAT_VERSION = 1
-
-
-def classes_in(package: str) -> Iterator[Any]:
-    """The ops and inter-vars that a package defines. `abstract = True` hides a base class."""
-    root = import_module(package)
-    names = [found.name for found in pkgutil.walk_packages(root.__path__, f"{package}.")]
-    for module in map(import_module, [package, *names]):
-        for name, cls in vars(module).items():
-            defined_here = isinstance(cls, type) and cls.__module__ == module.__name__
-            public = defined_here and name.isidentifier() and not name.startswith("_")
-            if public and issubclass(cls, Op | InterVar) and not vars(cls).get("abstract"):
-                yield cls
+_MAX_SCHEMA_DEPTH = 12
 
 
-def _describe(cls: Any) -> dict[str, Any]:
-    common = Filter.model_fields if issubclass(cls, Op) else {}
-    properties = cls.model_json_schema(by_alias=False).get("properties", {})
-    params = {
-        name: {key: value for key, value in schema.items() if key != "title"}
-        for name, schema in properties.items()
-        if name not in common
-    }
+def sync(folder: Path) -> list[Path]:
+    """Bring `pyproject.toml` and the manifest up to date. Returns the files that changed."""
+    project = Project.at(folder)
+    classes = import_classes(project.package_folder)
+    groups, changed = entry_points_for(classes), []
+    if derived(project.groups) != groups:
+        _replace_tables(project, groups)
+        changed.append(project.folder / "pyproject.toml")
+    file = project.package_folder / MANIFEST
+    text = json.dumps(msgspec.to_builtins(manifest_for(classes)), indent=1) + "\n"
+    if not file.is_file() or file.read_bytes() != text.encode():
+        file.write_text(text, "utf-8")
+        changed.append(file)
+    return changed
+
+
+def derived(groups: Groups) -> Groups:
+    """The groups that follow from the classes. `dj.hooks` is the author's."""
     return {
-        "kind": cls.kind,
-        "summary": cls.summary(),
-        "doc": cleandoc(cls.__doc__ or ""),
-        "params": params,
-        "shares": sorted(shared_names(cls)),
+        group: names
+        for group, names in groups.items()
+        if names and (group in (OPS, INTER_VARS) or group.startswith(SHARES))
     }
 
 
-def sync(folder: Path) -> None:
-    """Rewrite the `dj.` tables of `pyproject.toml`, and the manifest, of the pack in a folder."""
-    project_file = folder / "pyproject.toml"
-    project: Any = tomlkit.parse(project_file.read_text("utf-8"))
-    package = project["tool"]["dj"]["package"]
-    sys.path.insert(0, str(folder))
-    groups: dict[str, dict[str, str]] = {}
-    manifest: dict[str, Any] = {
-        "format_version": MANIFEST_FORMAT_VERSION,
-        "contract_version": CONTRACT_VERSION,
-        "ops": {},
-        "inter_vars": {},
-    }
-    for cls in sorted(set(classes_in(package)), key=lambda cls: str(cls.entry_name)):
-        is_op = issubclass(cls, Op)
-        shares = [SHARES + name for name in shared_names(cls)] if is_op else []
-        for group in (OPS if is_op else INTER_VARS, *shares):
-            groups.setdefault(group, {})[cls.entry_name] = f"{cls.__module__}:{cls.__name__}"
-        manifest["ops" if is_op else "inter_vars"][cls.entry_name] = _describe(cls)
-    tables = project["project"]["entry-points"]
-    for group in [g for g in tables if g in (OPS, INTER_VARS) or g.startswith(SHARES)]:
+def _replace_tables(project: Project, groups: Groups) -> None:
+    if "entry-points" not in project.document["project"]:
+        project.document["project"]["entry-points"] = tomlkit.table(is_super_table=True)
+    tables = project.document["project"]["entry-points"]
+    for group in derived(project.groups):
         del tables[group]
-    for group in sorted(groups):
-        tables[group] = groups[group]
-    project_file.write_text(tomlkit.dumps(project), "utf-8")
-    Path(folder, package, MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", "utf-8")
+    for group, names in groups.items():
+        table = tomlkit.table()
+        table.update(names)
+        tables[group] = table.add(tomlkit.nl())
+    project.save()
+
+
+def manifest_for(classes: Iterable[Any]) -> Manifest:
+    manifest = Manifest(contract_version=CONTRACT_VERSION)
+    for cls in classes:
+        (manifest.ops if is_op(cls) else manifest.inter_vars)[cls.entry_name] = describe(cls)
+    return manifest
+
+
+class _Lenient(GenerateJsonSchema):
+    """Describes a type that JSON cannot as "any", and keeps no default that it cannot hold."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
+        return {}
+
+    def encode_default(self, dft: Any) -> Any:
+        if isinstance(dft, set | frozenset):
+            dft = sorted(dft, key=repr)
+        return super().encode_default(dft)
+
+
+def describe(cls: Any) -> Described:
+    base = Filter if issubclass(cls, Filter) else Op
+    common = base.model_fields if is_op(cls) else {}
+    schema = cls.model_json_schema(by_alias=False, schema_generator=_Lenient)
+    params = {}
+    for name, field in cls.model_fields.items():
+        if name not in common or field.default != common[name].default:
+            params[name] = _plain(schema.get("properties", {}).get(name, {}), schema.get("$defs"))
+            params[name].pop("title", None)
+            if "default" not in params[name] and not field.is_required():
+                params[name]["optional"] = True
+    doc = cleandoc(cls.__doc__ or "")
+    return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)))
+
+
+def _plain(value: Any, definitions: Any, depth: int = 0) -> Any:
+    """A schema with its references filled in, and without numbers that JSON lacks."""
+    if isinstance(value, dict):
+        if isinstance(reference := value.get("$ref"), str) and definitions:
+            target = definitions.get(reference.rpartition("/")[2], {})
+            rest = {key: item for key, item in value.items() if key != "$ref"}
+            value = {**target, **rest} if depth < _MAX_SCHEMA_DEPTH else rest
+        return {key: _plain(item, definitions, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, definitions, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value).replace("inf", ".inf").replace("nan", ".nan")
+    return value

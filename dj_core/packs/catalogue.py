@@ -1,0 +1,132 @@
+"""An index's list of packs, and which indexes the user has configured."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Final
+from urllib.parse import urljoin, urlsplit
+
+import msgspec
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from dj_core.contracts.errors import UsageError
+from dj_core.packs.manifest import Described
+
+CATALOGUE: Final = "catalogue.json"
+CATALOGUE_FORMAT_VERSION: Final = 1
+
+_MAX_CATALOGUE_BYTES = 256 << 20
+_SCHEMES = ("https", "http", "file")
+
+# Names reach an installer's command line, so they are held to the packaging standard.
+PackName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?\Z")]
+Sha256 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+
+
+class Release(msgspec.Struct, kw_only=True):
+    """One wheel of a pack."""
+
+    name: PackName
+    version: str
+    summary: str = ""
+    url: str
+    """Relative to the catalogue in the file; absolute once it is read."""
+    sha256: Sha256
+    requires_python: str = ""
+    requires: list[str] = []
+    contract_version: int
+    ops: dict[str, Described] = {}
+    inter_vars: dict[str, Described] = {}
+    hooks: list[str] = []
+
+
+class Catalogue(msgspec.Struct):
+    format_version: int
+    packs: list[Release] = []
+
+
+class _Format(msgspec.Struct):
+    format_version: int
+
+
+def config_file() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "dj", "config.toml")
+
+
+def configured_indexes(given: Sequence[str] = ()) -> list[str]:
+    """Those given, else those in `DJ_INDEX`, else the config file's. There is no default."""
+    if given or "DJ_INDEX" in os.environ:
+        return list(dict.fromkeys(given or os.environ["DJ_INDEX"].split()))
+    try:
+        indexes = tomllib.loads(config_file().read_text("utf-8")).get("indexes", [])
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {config_file()}: {error}") from None
+    if not isinstance(indexes, list) or not all(isinstance(index, str) for index in indexes):
+        raise UsageError(f'{config_file()}: write indexes = ["URL or folder", ...]')
+    return list(dict.fromkeys(indexes))
+
+
+def fetch(url: str, timeout: float = 30) -> Iterator[bytes]:
+    """A file's content, in pieces."""
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    try:
+        if urlsplit(url).scheme not in _SCHEMES:
+            raise ValueError(f"only {', '.join(_SCHEMES)} addresses are read")
+        with urlopen(url, timeout=timeout) as response:
+            while piece := response.read(1 << 20):
+                yield piece
+    except (OSError, ValueError, HTTPException) as error:
+        raise UsageError(f"cannot fetch {url}: {getattr(error, 'reason', error)}") from None
+
+
+def catalogue_url(index: str) -> str:
+    url = index if "://" in index else Path(index).expanduser().resolve().as_uri()
+    site = re.sub(rf"/(index\.html|{re.escape(CATALOGUE)})$", "", url).rstrip("/")
+    return f"{site}/{CATALOGUE}"
+
+
+def read_catalogue(index: str, timeout: float = 30) -> list[Release]:
+    """The releases of an index, given by its URL or folder, newest first."""
+    url, data = catalogue_url(index), bytearray()
+    remedy = "an index is a folder that `dj index build` wrote, or the URL that serves it"
+    try:
+        for piece in fetch(url, timeout):
+            data += piece
+            if len(data) > _MAX_CATALOGUE_BYTES:
+                raise UsageError(f"{url} is larger than {_MAX_CATALOGUE_BYTES >> 20} MB")
+        version = msgspec.json.decode(data, type=_Format).format_version
+        known = version == CATALOGUE_FORMAT_VERSION
+        releases = msgspec.json.decode(data, type=Catalogue).packs if known else []
+        for release in releases:
+            release.name = canonicalize_name(release.name)
+            release.url = urljoin(url, release.url)
+            if release.url.startswith("file:") and not url.startswith("file:"):
+                raise ValueError(f"it points at a file on this machine, {release.url}")
+        releases = newest_first(releases)
+    except UsageError as error:
+        raise UsageError(f"{error}; {remedy}") from None
+    except (msgspec.DecodeError, ValueError, InvalidVersion, RecursionError) as error:
+        raise UsageError(f"{url} is no catalogue ({error}); {remedy}") from None
+    if not known:
+        raise UsageError(f"{url} has format version {version}; upgrade dj-fusion to read it")
+    return releases
+
+
+def newest_first(releases: Iterable[Release]) -> list[Release]:
+    by_version = sorted(releases, key=lambda release: Version(release.version), reverse=True)
+    return sorted(by_version, key=lambda release: release.name)
+
+
+def latest(releases: Iterable[Release]) -> list[Release]:
+    """Each pack's newest release; a pre-release only where there is no other."""
+    found: dict[str, Release] = {}
+    for release in sorted(newest_first(releases), key=lambda r: Version(r.version).is_prerelease):
+        found.setdefault(release.name, release)
+    return sorted(found.values(), key=lambda release: release.name)

@@ -1,0 +1,85 @@
+"""Why a pack cannot be used, and what to do about it."""
+
+import shlex
+from collections.abc import Iterable
+
+import importlib_metadata
+from packaging.requirements import InvalidRequirement, Requirement
+
+from dj_core.contracts.errors import UsageError, describe_error
+from dj_core.packs.discovery import ENGINE, Pack
+from dj_core.packs.manifest import CONTRACT_VERSION
+
+
+def contract_problem(pack: str, needed: int) -> str | None:
+    if needed == CONTRACT_VERSION:
+        return None
+    remedy = f"upgrade {ENGINE}" if needed > CONTRACT_VERSION else f"upgrade {pack}"
+    return (
+        f"it is written for contract version {needed}, and this {ENGINE} has version "
+        f"{CONTRACT_VERSION}; {remedy}"
+    )
+
+
+def applicable(lines: Iterable[str]) -> list[Requirement]:
+    """The requirements that hold on this platform, without extras."""
+    requirements = []
+    for line in lines:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            requirement.marker = None
+            requirements.append(requirement)
+    return requirements
+
+
+def installed_version(name: str) -> str | None:
+    try:
+        return importlib_metadata.version(name)
+    except Exception:
+        return None
+
+
+def is_met(requirement: Requirement) -> bool:
+    version = installed_version(requirement.name)
+    return version is not None and requirement.specifier.contains(version, prereleases=True)
+
+
+def requirements_of(pack: Pack) -> list[Requirement]:
+    try:
+        return applicable((pack.distribution and pack.distribution.requires) or ())
+    except Exception:
+        return []
+
+
+def dependency_problem(pack: Pack) -> str | None:
+    unmet = [requirement for requirement in requirements_of(pack) if not is_met(requirement)]
+    if not unmet:
+        return None
+    causes = [f"{r} (installed: {installed_version(r.name) or 'none'})" for r in unmet]
+    remedy = f"`dj pack install {shlex.quote(pack.name)}` or your installer"
+    return f"it needs {', '.join(causes)}; install that, with {remedy}"
+
+
+def static_problem(pack: Pack) -> str | None:
+    """What is wrong with a pack, as far as can be told without importing it."""
+    return (
+        pack.problem
+        or contract_problem(pack.name, pack.manifest.contract_version)
+        or dependency_problem(pack)
+    )
+
+
+def import_problem(pack: Pack, error: BaseException) -> str:
+    """The cause of a failed import, and the remedy."""
+    cause = describe_error(error)
+    if isinstance(error, UsageError):
+        return cause
+    if unmet := dependency_problem(pack):
+        return f"{cause}; {unmet}"
+    missing = error.name if isinstance(error, ModuleNotFoundError) else None
+    if missing and missing.partition(".")[0] not in [folder.name for folder in pack.folders]:
+        return f"{cause}; install the package that provides it, or reinstall {pack.name}"
+    return f"{cause}; upgrade or reinstall {pack.name}, or tell its author"

@@ -1,0 +1,70 @@
+"""A pack's static description, which `dj pack sync` writes and listings read."""
+
+from typing import Any, Final
+
+import msgspec
+
+MANIFEST: Final = "dj_manifest.json"
+MANIFEST_FORMAT_VERSION: Final = 1
+CONTRACT_VERSION: Final = 1
+"""Repeats `dj_core.CONTRACT_VERSION`, whose module is too slow for a listing to import."""
+
+
+class Described(msgspec.Struct):
+    """An op or an inter-var."""
+
+    kind: str = "unknown"
+    summary: str = ""
+    doc: str = ""
+    params: dict[str, dict[str, Any]] = {}
+    """The JSON schema of each parameter, less those that every op has."""
+    shares: list[str] = []
+
+
+class Manifest(msgspec.Struct):
+    format_version: int = MANIFEST_FORMAT_VERSION
+    contract_version: int = CONTRACT_VERSION
+    ops: dict[str, Described] = {}
+    inter_vars: dict[str, Described] = {}
+
+
+class _Versions(msgspec.Struct):
+    format_version: int
+    contract_version: int
+
+
+def parse_manifest(data: bytes) -> Manifest:
+    """Raises `ValueError`. Of a later format only the versions are read, as they never move."""
+    try:
+        versions = msgspec.json.decode(data, type=_Versions)
+        if versions.format_version != MANIFEST_FORMAT_VERSION:
+            return Manifest(versions.format_version, versions.contract_version)
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def type_of(schema: Any) -> str:
+    """A parameter's type, in a few words."""
+    if not isinstance(schema, dict):
+        return "any"
+    if isinstance(choices := schema.get("anyOf"), list):
+        return " | ".join(dict.fromkeys(map(type_of, choices)))
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    if isinstance(values, list):
+        return " | ".join(map(_literal, values))
+    if schema.get("type") == "array":
+        item = type_of(schema.get("items"))
+        return "list" if item == "any" else f"list[{item}]"
+    return str(schema.get("type", "any"))
+
+
+def default_of(schema: dict[str, Any]) -> str:
+    """A parameter's default, as a recipe would write it."""
+    if "default" in schema:
+        return _literal(schema["default"])
+    return "(computed)" if schema.get("optional") else "(required)"
+
+
+def _literal(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()

@@ -1,0 +1,41 @@
+"""Parameters and rows that a pack gives the conformance kit, in its module `dj_examples`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from dj_core.contracts.errors import UsageError, describe_error
+
+EXAMPLES_MODULE = "dj_examples"
+
+Rows = Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One way to check an op or an inter-var. List them as `EXAMPLES` in `dj_examples.py`.
+
+    `params` and `rows` may be functions of a temporary folder, to write files into. The rows of
+    an inter-var's examples are also given to every op that shares it, in any pack.
+    """
+
+    name: str
+    params: Mapping[str, Any] | Callable[[Path], Mapping[str, Any]] = field(default_factory=dict)
+    rows: Rows | Callable[[Path], Rows] = ()
+    tolerance: float | None = None
+    """By how much floats may differ between runs: not at all, or 1e-4 if the op can use CUDA."""
+
+
+def examples_of(package: str) -> list[Example]:
+    name = f"{package}.{EXAMPLES_MODULE}"
+    try:
+        is_package = hasattr(import_module(package), "__path__")
+        examples = import_module(name).EXAMPLES if is_package and find_spec(name) else []
+    except Exception as error:
+        raise UsageError(f"cannot read EXAMPLES from {name}: {describe_error(error)}") from error
+    if not isinstance(examples, list | tuple) or not all(isinstance(e, Example) for e in examples):
+        raise UsageError(f"{name}.EXAMPLES must be a list of dj_core.Example")
+    return list(examples)

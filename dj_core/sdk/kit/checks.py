@@ -1,0 +1,133 @@
+"""The list of checks, and the running of them."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
+from dj_core.sdk.examples import Example, examples_of
+from dj_core.sdk.kit import op_checks, pack_checks
+from dj_core.sdk.kit.offline import offline
+from dj_core.sdk.kit.subject import Subject, Workshop
+from dj_core.sdk.kit.target import Target
+from dj_core.sdk.kit.verdicts import Failed, Skipped, Verdict
+
+
+class Check(NamedTuple):
+    name: str
+    of: type[Target] | type[Subject]
+    run: Callable[[Any], str | None]
+    after: str | None = None
+    """The check that must pass for this one to mean anything."""
+
+
+CHECKS = (
+    Check("imports", Target, pack_checks.imports),
+    Check("entry-points", Target, pack_checks.entry_points, "imports"),
+    Check("manifest", Target, pack_checks.manifest, "imports"),
+    Check("wheel", Target, pack_checks.wheel),
+    Check("runs", Subject, op_checks.runs),
+    Check("reads", Subject, op_checks.reads, "runs"),
+    Check("writes", Subject, op_checks.writes, "runs"),
+    Check("shares", Subject, op_checks.shares, "runs"),
+    Check("input-unchanged", Subject, op_checks.input_unchanged, "runs"),
+    Check("shared-unchanged", Subject, op_checks.shared_unchanged, "runs"),
+    Check("fused", Subject, op_checks.fused, "runs"),
+    Check("forms", Subject, op_checks.forms, "runs"),
+    Check("batch-size", Subject, op_checks.batch_size, "runs"),
+    Check("row-order", Subject, op_checks.row_order, "runs"),
+    Check("empty", Subject, op_checks.empty, "runs"),
+    Check("pickling", Subject, op_checks.pickling, "runs"),
+    Check("resources", Subject, op_checks.resources, "runs"),
+)
+
+# These watch the op at work, so they can often tell why it does not run.
+_DIAGNOSTIC = ("reads", "writes", "shares", "input-unchanged", "shared-unchanged")
+
+
+class Examination:
+    """The checks of one pack or op. Each is run once, when its verdict is first asked for."""
+
+    def __init__(self, label: str, examined: Target | Subject, download: bool = False) -> None:
+        self.label = label
+        self.examined = examined
+        self.checks = {check.name: check for check in CHECKS if isinstance(examined, check.of)}
+        self._download = download
+        self._verdicts: dict[str, Verdict] = {}
+
+    def verdict(self, name: str) -> Verdict:
+        if name not in self._verdicts:
+            self._verdicts[name] = self._judge(self.checks[name])
+        return self._verdicts[name]
+
+    def _judge(self, check: Check) -> Verdict:
+        if check.after is None or (earlier := self.verdict(check.after)).status == "passed":
+            return self._run(check)
+        if earlier.status == "skipped":
+            return Verdict(self.label, check.name, "skipped", earlier.message)
+        made = "rows" in vars(self.examined)
+        if made and check.name in _DIAGNOSTIC and (own := self._run(check)).status == "failed":
+            return own
+        return Verdict(self.label, check.name, "skipped", f"the check '{check.after}' failed")
+
+    def _run(self, check: Check) -> Verdict:
+        try:
+            with nullcontext() if self._download else offline():
+                return Verdict(self.label, check.name, "passed", check.run(self.examined) or "")
+        except Skipped as reason:
+            return Verdict(self.label, check.name, "skipped", str(reason))
+        except Failed as failure:
+            return Verdict(self.label, check.name, "failed", str(failure))
+        except (Exception, SystemExit) as error:
+            last = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
+            problem = f"{self.label} stops the check: {describe_error(error)}."
+            failure_ = Failed(problem, f"see {last.filename}, line {last.lineno}")
+            return Verdict(self.label, check.name, "failed", str(failure_))
+
+
+class Kit:
+    """A pack under examination. Close it, to remove the files that the checks made."""
+
+    def __init__(self, reference: str | Path, download: bool = False) -> None:
+        self._scratch = TemporaryDirectory(prefix="dj-check-")
+        self._download = download
+        try:
+            self.target = Target.find(reference, Path(self._scratch.name))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    @cached_property
+    def examinations(self) -> list[Examination]:
+        """The pack's, then one for each example of each class."""
+        try:
+            classes, examples = self.target.classes, examples_of(self.target.package_folder.name)
+        except UsageError:
+            # The check `imports` reports it.
+            classes, examples = [], []
+        workshop = Workshop(self.target.scratch)
+        found = [Examination(self.target.name, self.target, self._download)]
+        for cls in classes:
+            own = [e for e in examples if e.name == cls.entry_name] or [Example(cls.entry_name)]
+            for number, example in enumerate(own, start=1):
+                label = f"{cls.entry_name}[{number}]" if len(own) > 1 else cls.entry_name
+                subject = Subject(label, cls, example, workshop)
+                found.append(Examination(label, subject, self._download))
+        return found
+
+    def verdicts(self, only: Sequence[str] = ()) -> Iterator[list[Verdict]]:
+        """Each examination's verdicts. `only` names the ops and inter-vars to keep to."""
+        names = [examination.examined.name for examination in self.examinations]
+        for name in only:
+            if name not in names and len(names) > 1:
+                raise UsageError(f"{names[0]} has no '{name}'.{did_you_mean(name, names)}")
+        for examination in self.examinations:
+            if not only or len(names) == 1 or examination.examined.name in only:
+                yield [examination.verdict(name) for name in examination.checks]

@@ -1,0 +1,215 @@
+"""The checks of one op or inter-var. Each returns a remark or nothing, or raises `Failed`."""
+
+import gc
+import pickle
+import warnings
+from contextlib import suppress
+from random import Random
+
+import cloudpickle
+import msgspec
+import psutil
+
+from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.errors import DjError, describe_error
+from dj_core.contracts.fields import EVERY_FIELD, STATS, overlap
+from dj_core.contracts.op import Op
+from dj_core.contracts.records import DictRecords
+from dj_core.sdk.examples import EXAMPLES_MODULE
+from dj_core.sdk.kit.stand_ins import DropAll, FailAll, Reversing, TolerantWitness
+from dj_core.sdk.kit.subject import Subject
+from dj_core.sdk.kit.trial import Numbered, run
+from dj_core.sdk.kit.verdicts import Failed, Skipped
+
+_STATELESS = (
+    "make each row's result depend on that row alone, and keep no state between calls; "
+    "set `pure = False` on an op that is random or has side effects"
+)
+
+
+def runs(subject: Subject) -> str | None:
+    """The op can be made, processes some of the rows, and its results can be written as JSON."""
+    rows = subject.rows
+    try:
+        trial = subject.baseline
+    except DjError as error:
+        raise Failed(str(error), "mend that, and check again", subject.stopping_row()) from None
+    errors = trial.errors
+    # Where a pack gives rows, the kit's own may hold nothing for the op to work on.
+    if all(number in errors for number in range(1, (subject.given_rows or len(rows)) + 1)):
+        raise Failed(
+            f"{subject.name} fails on every sample row, first with {errors[1]}.",
+            f"mend it, or give it rows that suit it in {EXAMPLES_MODULE}.py",
+            subject.show(1),
+        )
+    for number, fate in trial.fates.items():
+        try:
+            for row in (*fate.rows, fate.stats):
+                DictRecords([row]).json_line(0, {})
+        except (TypeError, ValueError, msgspec.EncodeError) as error:
+            raise Failed(
+                f"{subject.name} gives a value that cannot be exported: {describe_error(error)}.",
+                "return strings, numbers, booleans, lists, dicts or None",
+                subject.show(number),
+            ) from None
+    unexpected = [n for n, error in errors.items() if not error.startswith("the field '")]
+    if not unexpected:
+        return None
+    count, first = f"{len(unexpected)} of {len(rows)} rows", unexpected[0]
+    return f"{count} fail, first with {errors[first]}\n{subject.show(first)}"
+
+
+def reads(subject: Subject) -> None:
+    """It reads only the fields that it declares."""
+    remedy = "name the field in a parameter typed Reads[str] or ReadsOptional[str]"
+    subject.forbid("reads", "reads {} without declaring it.", remedy)
+
+
+def writes(subject: Subject) -> None:
+    """It writes only the fields that it declares."""
+    remedy = "name the field in a parameter typed Writes[str]"
+    subject.forbid("writes", "writes {} without declaring it.", remedy)
+
+
+def shares(subject: Subject) -> None:
+    """It uses only the inter-vars that it declares."""
+    remedy = "declare it in the class, as in `words = Shared(Words)`, and use row[self.words]"
+    subject.forbid("shares", "uses the inter-var {} without declaring it.", remedy)
+
+
+def input_unchanged(subject: Subject) -> None:
+    """It changes no list, dict or array of its input in place."""
+    remedy = "work on a copy; a mapper changes a field by returning its new value"
+    subject.forbid("changes input", "changes {} of its input in place.", remedy)
+
+
+def shared_unchanged(subject: Subject) -> None:
+    """It neither changes nor closes a shared value."""
+    remedy = "other ops get the same object, so work on a copy: sorted(x), not x.sort()"
+    subject.forbid("changes shared", "changes a shared value in place: {}.", remedy)
+
+
+def fused(subject: Subject) -> None:
+    """Fused with other readers of its inter-vars and a mapper, it gives what it gives unfused."""
+    op = _pure(subject)
+    # Arrays are compared by their digests, which leaves no room for a tolerance.
+    watched = () if subject.tolerance else op.inter_vars
+    fields = tuple(f for f in sorted(op.access.reads - {EVERY_FIELD}) if not overlap(f, STATS))
+    before, after = (TolerantWitness(watched=watched, moment=m) for m in (" before", " after"))
+    stages: list[list[Op]] = [[before, Reversing(fields=fields), op]]
+    stages += [[before, op]] if isinstance(op, DatasetOp) else [[before, op, op, after]]
+    for ops in stages:
+        subject.require_same(
+            (run(ops, subject.rows), run(ops, subject.rows, fused=True)),
+            ("unfused", "when fused"),
+            "leave shared values as they are, and let an inter-var depend only on its "
+            "parameters and the fields that it declares; it must not be an iterator",
+        )
+
+
+def forms(subject: Subject) -> None:
+    """Where it has a row-wise and a batch form, they agree."""
+    if not subject.has_two_forms:
+        return
+    op = _pure(subject)
+    subject.require_same(
+        (run([op], subject.rows, form="rows"), run([op], subject.rows, form="batch")),
+        ("row by row", "in the batch form"),
+        "make the two forms agree, or delete one; may_change() must be true for every row "
+        "that transform() changes",
+    )
+
+
+def batch_size(subject: Subject) -> None:
+    """Its results are the same for every batch size."""
+    for size in (1, 7):
+        subject.require_same(
+            (subject.baseline, run([_pure(subject)], subject.rows, batch_size=size)),
+            ("in one batch", f"in batches of {size}"),
+            _STATELESS,
+        )
+
+
+def row_order(subject: Subject) -> None:
+    """A row's result, or its key for a whole-dataset op, is the same for every order of rows."""
+    op, numbers = _pure(subject), list(subject.rows)
+    for order in (numbers[::-1], Random(0).sample(numbers, len(numbers))):
+        subject.require_same(
+            (subject.baseline, run([op], {number: subject.rows[number] for number in order})),
+            ("in the given order", "in another order"),
+            _STATELESS,
+            keys_only=isinstance(op, DatasetOp),
+        )
+
+
+def empty(subject: Subject) -> None:
+    """It copes with no rows, with rows that are all dropped before it, and with dropping all."""
+    op, remedy = subject.op, "handle the case of no rows, such as by max(..., default=0)"
+    cases: dict[str, tuple[list[Op], Numbered]] = {
+        "with no rows": ([op], {}),
+        "when all rows are dropped before it": ([DropAll(), op], subject.rows),
+    }
+    for case, (ops, rows) in cases.items():
+        try:
+            run(ops, rows)
+        except Exception as error:
+            raise Failed(f"{subject.name} fails {case}: {describe_error(error)}.", remedy) from None
+    if op.pure and not isinstance(op, DatasetOp):
+        gone = {n: subject.rows[n] for n, fate in subject.baseline.fates.items() if not fate.rows}
+        conditions = ("among other rows", "in a batch of which no row is kept")
+        subject.require_same((subject.baseline, run([op], gone)), conditions, remedy)
+
+
+def pickling(subject: Subject) -> None:
+    """A pickled copy, which is what a worker gets, gives the same results, and so do its keys."""
+    remedy = "keep parameters plain; make all else in setup() or a functools.cached_property"
+    try:
+        copy = pickle.loads(cloudpickle.dumps(subject.op))
+    except Exception as error:
+        problem = f"{subject.name} cannot be pickled: {describe_error(error)}."
+        raise Failed(problem, remedy) from None
+    for number, fate in subject.baseline.fates.items():
+        try:
+            pickle.loads(pickle.dumps(fate.keys))
+        except Exception as error:
+            problem = f"{subject.name} gives a key that cannot be pickled: {describe_error(error)}."
+            raise Failed(problem, "make keys of plain values", subject.show(number)) from None
+    if subject.op.pure:
+        trials = (subject.baseline, run([copy], subject.rows))
+        subject.require_same(trials, ("at first", "after pickling"), remedy)
+
+
+def resources(subject: Subject) -> None:
+    """No file stays open, whether rows are kept, dropped or fail."""
+    remedy = "open files in a `with` block; an inter-var whose value is open defines close()"
+    subject.forbid("fails to close", "raises {} in close().", "let close() accept every value")
+    # The first runs may open what is meant to stay open, such as a model's file.
+    if _leak(subject.op, subject.rows) and (leak := _leak(subject.op, subject.rows)):
+        row = subject.first_row(lambda rows: bool(_leak(subject.op, rows)))
+        raise Failed(f"{subject.name} {leak}.", remedy, row)
+
+
+def _leak(op: Op, rows: Numbered) -> str | None:
+    # What was there before is set aside: collecting it would be slow, and may close files.
+    gc.freeze()
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ResourceWarning)
+            before = psutil.Process().num_fds()
+            failing = FailAll(watched=op.inter_vars)
+            for ops in ([op], [failing] if isinstance(op, DatasetOp) else [op, failing]):
+                with suppress(DjError):
+                    run(ops, rows, fused=True)
+            gc.collect()
+            opened = psutil.Process().num_fds() - before
+    finally:
+        gc.unfreeze()
+    if unclosed := [w.message for w in caught if issubclass(w.category, ResourceWarning)]:
+        return f"leaves a file to the garbage collector ({unclosed[0]})"
+    return f"leaves {opened} file(s) open" if opened > 0 else None
+
+
+def _pure(subject: Subject) -> Op:
+    if not subject.op.pure:
+        raise Skipped("the op says `pure = False`, so its results may differ between runs")
+    return subject.op

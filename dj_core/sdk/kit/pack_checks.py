@@ -1,0 +1,109 @@
+"""The checks of a pack as a whole."""
+
+import pluggy
+
+from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
+from dj_core.packs import hooks
+from dj_core.packs.classes import entry_points_for, load_target
+from dj_core.packs.discovery import HOOKS, Groups
+from dj_core.packs.health import contract_problem
+from dj_core.packs.manifest import MANIFEST, Manifest, parse_manifest
+from dj_core.sdk.examples import EXAMPLES_MODULE, examples_of
+from dj_core.sdk.kit.target import Target
+from dj_core.sdk.kit.verdicts import Failed, Skipped
+from dj_core.sdk.sync import derived, manifest_for
+from dj_core.sdk.wheels import NoBuilder, build_wheel, read_wheel
+
+_SYNC = "run `dj pack sync` in the pack's folder, then build or install it again"
+
+
+def imports(target: Target) -> None:
+    """The package, its examples and its hook plugins import, and it offers something."""
+    try:
+        names = [cls.entry_name for cls in target.classes]
+        entry_points_for(target.classes)
+        examples = examples_of(target.package_folder.name)
+    except UsageError as error:
+        raise Failed(f"{target.name}: {error}.", "mend that, and check again") from None
+    if not names and not target.groups.get(HOOKS):
+        raise Failed(f"{target.name} has no op, inter-var or hook.", "add one with `dj pack add`")
+    for example in examples:
+        if example.name not in names:
+            raise Failed(
+                f"{target.name} has an example for '{example.name}', which it does not define."
+                + did_you_mean(example.name, names),
+                f"rename or remove it in {EXAMPLES_MODULE}.py",
+            )
+    for name, plugin in target.groups.get(HOOKS, {}).items():
+        _check_plugin(name, plugin)
+
+
+def _check_plugin(name: str, plugin: str) -> None:
+    manager = pluggy.PluginManager("dj")
+    manager.add_hookspecs(hooks)
+    try:
+        manager.register(loaded := load_target(plugin))
+        manager.check_pending()
+    except Exception as error:
+        problem = f"the hook plugin '{name}' ({plugin}) does not load: {describe_error(error)}."
+        raise Failed(problem, "mend it, or its line under dj.hooks") from None
+    for caller in manager.get_hookcallers(loaded) or ():
+        if not hooks.serves(name, caller.name):
+            raise Failed(
+                f"the hook plugin '{name}' has {caller.name}, which is not of its topic.",
+                f"name the plugin '{hooks.TOPICS[caller.name]}.NAME', or give it no topic",
+            )
+
+
+def entry_points(target: Target) -> None:
+    """The entry points are those that the classes call for."""
+    _same_entry_points(entry_points_for(target.classes), derived(target.groups), "", _SYNC)
+
+
+def _same_entry_points(wanted: Groups, found: Groups, where: str, remedy: str) -> None:
+    for group in sorted(wanted | found):
+        ours, theirs = wanted.get(group, {}), found.get(group, {})
+        for name in sorted(ours | theirs):
+            if ours.get(name) != theirs.get(name):
+                raise Failed(
+                    f"the entry point '{name}' in {group} is {theirs.get(name, 'missing')}{where}, "
+                    f"but should be {ours.get(name, 'absent')}.",
+                    remedy,
+                )
+
+
+def manifest(target: Target) -> None:
+    """The manifest describes the classes as they are, for this contract version."""
+    found, wanted = _manifest_of(target), manifest_for(target.classes)
+    if problem := contract_problem(target.name, found.contract_version):
+        raise Failed(f"{target.name}: {problem}.", f"if you are its author, {_SYNC}")
+    for ours, theirs in ((wanted.ops, found.ops), (wanted.inter_vars, found.inter_vars)):
+        for name in sorted(ours | theirs):
+            if ours.get(name) != theirs.get(name):
+                raise Failed(f"{MANIFEST} is out of date for {name}.", _SYNC)
+
+
+def _manifest_of(target: Target) -> Manifest:
+    try:
+        return parse_manifest((target.package_folder / MANIFEST).read_bytes())
+    except (OSError, ValueError) as error:
+        raise Failed(f"{MANIFEST} cannot be read: {describe_error(error)}.", _SYNC) from None
+
+
+def wheel(target: Target) -> str | None:
+    """The wheel that a folder builds has the entry points, the manifest and every module."""
+    if target.project is None:
+        return "it is built already, and the other checks ran on what it holds"
+    try:
+        built = read_wheel(build_wheel(target.project, target.scratch / "dist"))
+    except NoBuilder as error:
+        raise Skipped(str(error)) from None
+    except UsageError as error:
+        raise Failed(str(error), "mend the build settings in pyproject.toml") from None
+    remedy = "include it in the build settings, and see that git does not ignore it"
+    folder = target.package_folder
+    for file in (folder / MANIFEST, *sorted(folder.rglob("*.py"))):
+        if (name := file.relative_to(folder.parent).as_posix()) not in built.files:
+            raise Failed(f"the wheel of {target.name} lacks {name}.", remedy)
+    _same_entry_points(target.groups, built.groups, " in the wheel", remedy)
+    return None

@@ -1,0 +1,90 @@
+"""One run of some ops on sample rows, through the real runtime."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dj_core.contracts.dataset_ops import DatasetOp, Keys
+from dj_core.contracts.op import Op
+from dj_core.contracts.records import DictRecords
+from dj_core.job.memory import run_in_memory
+from dj_core.plan.nodes import Block, Fused, Plan, Step
+from dj_core.runtime.frame import Frame, Origins
+from dj_core.runtime.options import RunOptions
+from dj_core.runtime.outcome import Outcome
+from dj_core.runtime.runner import Runner
+
+Numbered = Mapping[int, Mapping[str, Any]]
+"""Sample rows by their numbers, in the order in which to run them."""
+
+
+@dataclass
+class Fate:
+    """What became of one row."""
+
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    stats: dict[str, Any] = field(default_factory=dict)
+    """Those of a dropped row too."""
+    error: str | None = None
+    keys: Any = None
+    """What a whole-dataset op decides by."""
+
+
+@dataclass
+class Trial:
+    fates: dict[int, Fate]
+    order: list[int]
+    """The number of the row that each output row came from."""
+
+    @property
+    def errors(self) -> dict[int, str]:
+        return {number: fate.error for number, fate in self.fates.items() if fate.error}
+
+
+def run(ops: Sequence[Op], rows: Numbered, *, fused: bool = False, **options: Any) -> Trial:
+    """`options` are those of `RunOptions`."""
+    block = _block(ops, fused)
+    frame, outcomes = _frame(rows), list[Outcome]()
+    results = run_in_memory(Plan(block), [frame], RunOptions(**options), outcomes.append)
+    trial = Trial({number: Fate() for number in rows}, [])
+    for fate, stats in zip(trial.fates.values(), frame.stats_of(np.arange(len(rows))), strict=True):
+        fate.stats = stats
+    for result in results:
+        for slot, number in enumerate(_numbers(result)):
+            trial.order.append(number)
+            trial.fates[number].rows.append(result.to_dict(slot))
+    for incident in (incident for outcome in outcomes for incident in outcome.errors):
+        trial.fates[incident.line].error = incident.details["error"]
+    if isinstance(ops[-1], DatasetOp):
+        for number, keys in _keys(block, rows, RunOptions(**options)).items():
+            trial.fates[number].keys = keys
+    return trial
+
+
+def _block(ops: Sequence[Op], fused: bool) -> Block:
+    members = tuple(Step(index, op, op.entry_name) for index, op in enumerate(ops))
+    return (Fused(members),) if fused else members
+
+
+def _frame(rows: Numbered) -> Frame:
+    numbers = np.array(list(rows), np.int64)
+    return Frame(DictRecords(deepcopy(list(rows.values()))), Origins.of("", 0, numbers))
+
+
+def _numbers(frame: Frame) -> list[int]:
+    numbers: list[int] = frame.origins.lines[frame.record_of].tolist()
+    return numbers
+
+
+def _keys(block: Block, rows: Numbered, options: RunOptions) -> dict[int, Any]:
+    processed = Runner(block, options).run(_frame(rows), Outcome())
+    numbers, keys = _numbers(processed.frame), processed.keys
+    if not isinstance(keys, Keys):
+        return dict(zip(numbers, keys or (), strict=True))
+    found: dict[int, list[str]] = {number: [] for number in numbers}
+    for position, words, mark in zip(keys.rows, keys.hashes, keys.marks, strict=True):
+        found[numbers[position]].append(f"{words.tobytes().hex()}:{mark}")
+    return {number: sorted(hashes) for number, hashes in found.items()}

@@ -1,0 +1,171 @@
+"""Stands between the runtime and an op, and notes what the op does that it must not."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+from dj_core.contracts.columns import Texts
+from dj_core.contracts.component import Component
+from dj_core.contracts.fields import EVERY_FIELD
+from dj_core.contracts.inter_var import InterVar
+from dj_core.contracts.mapper import Patch
+from dj_core.contracts.rows import Batch, Row, Unavailable
+from dj_core.sdk.kit.snapshot import snapshot, unchanged
+
+Offence = Literal["reads", "writes", "shares", "changes input", "changes shared", "fails to close"]
+
+_READING = ("compute", "compute_stats", "compute_keys", "compute_key")
+_WRITING = ("process", "remove_parts")
+_METHODS = [f"{m}{form}" for m in (*_READING, *_WRITING) for form in ("", "_batch")]
+
+
+class Finding(NamedTuple):
+    offence: Offence
+    by: str
+    what: str
+
+
+def components_of(component: Component) -> list[Component]:
+    """The component and the very inter-var objects that it holds, at any depth."""
+    direct = [v for v in vars(component).values() if isinstance(v, InterVar)]
+    below = [c for inter_var in (*direct, *component.inter_vars) for c in components_of(inter_var)]
+    return list({id(c): c for c in (component, *below)}.values())
+
+
+@contextmanager
+def watching(op: Component) -> Iterator[list[Finding]]:
+    """Wrap the methods of an op and its inter-vars, and yield the list that findings go to."""
+    findings: list[Finding] = []
+    wrapped = []
+    for component in components_of(op):
+        for method in (m for m in (*_METHODS, "close") if hasattr(component, m)):
+            wrapper = _watch_close if method == "close" else _watch_call
+            vars(component)[method] = partial(
+                wrapper, component, getattr(component, method), findings
+            )
+            wrapped.append((component, method))
+    try:
+        yield findings
+    finally:
+        for component, method in wrapped:
+            del vars(component)[method]
+
+
+def _watch_close(owner: Component, close: Callable[[Any], None], found: Any, value: Any) -> None:
+    try:
+        close(value)
+    except Exception as error:
+        found.append(Finding("fails to close", owner.entry_name, repr(error)))
+
+
+def _watch_call(
+    owner: Component, method: Callable[..., Any], findings: list[Finding], view: Any, *rest: Any
+) -> Any:
+    is_row = isinstance(view, Row)
+    if not is_row and not isinstance(view, Batch):
+        return method(view, *rest)
+    only = view._position if is_row else None
+    batch = _Watched(view._batch if is_row else view, owner, findings, only)
+    try:
+        result = method(batch if only is None else Row(batch, only), *rest)
+    except ValueError as error:
+        if "read-only" in str(error):
+            batch.note("changes shared" if owner.inter_vars else "changes input", "an array")
+        raise
+    finally:
+        batch.compare()
+    if method.__name__.startswith(_WRITING):
+        for path in _written(result):
+            if not _covers(batch.access.writes, path):
+                batch.note("writes", f"the field '{path}'")
+    return result
+
+
+def _written(result: Any) -> list[str]:
+    if isinstance(result, list | tuple):
+        return [path for update in result for path in _written(update)]
+    columns = result.columns if isinstance(result, Patch) else result
+    return [key for key in columns if isinstance(key, str)] if isinstance(columns, Mapping) else []
+
+
+def _covers(declared: frozenset[str], path: str) -> bool:
+    return any(field in (EVERY_FIELD, path) or path.startswith(f"{field}.") for field in declared)
+
+
+class _Cells(dict[Any, list[Any]]):
+    def __init__(self, fetch: Callable[[Any], list[Any]]) -> None:
+        self.fetch = fetch
+
+    def __missing__(self, key: Any) -> list[Any]:
+        self[key] = self.fetch(key)
+        return self[key]
+
+
+class _Watched(Batch):
+    """The batch of one call. With `only`, the call is row-wise, on that position."""
+
+    def __init__(self, inner: Batch, owner: Any, findings: list[Finding], only: int | None) -> None:
+        self.inner = inner
+        self.owner = owner
+        self.access = owner.access
+        self.findings = findings
+        self.only = only
+        self.handed_out: list[tuple[Any, Any, Any]] = []
+        self.cells = _Cells(lambda key: self._given(key, lambda: inner.cells[key]))
+
+    def note(self, offence: Offence, what: str) -> None:
+        self.findings.append(Finding(offence, self.owner.entry_name, what))
+
+    def compare(self) -> None:
+        for key, value, before in self.handed_out:
+            if not unchanged(before, snapshot(value)):
+                if isinstance(key, str):
+                    self.note("changes input", f"the field '{key}'")
+                else:
+                    self.note("changes shared", key.label)
+        # The cells point back at this batch, and a cycle would keep the op's files open.
+        self.handed_out.clear()
+        self.cells = {}
+
+    def _check_declared(self, key: Any) -> None:
+        if isinstance(key, InterVar) and key not in self.owner.inter_vars:
+            self.note("shares", key.label)
+        elif isinstance(key, str) and not _covers(self.access.reads, key):
+            self.note("reads", "the whole row" if key == EVERY_FIELD else f"the field '{key}'")
+
+    def _given(self, key: Any, fetch: Callable[[], Any]) -> Any:
+        self._check_declared(key)
+        column = fetch()
+        # The list around the values is the op's own; the values are not.
+        values = [column]
+        if isinstance(column, list):
+            values = column if self.only is None else [column[self.only]]
+        values = [value for value in values if not isinstance(value, Unavailable)]
+        self.handed_out.append((key, values, snapshot(values)))
+        return column
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def values(self, field: str) -> list[Any]:
+        values: list[Any] = self._given(field, lambda: self.inner.values(field))
+        return values
+
+    def texts(self, field: str) -> Texts:
+        texts: Texts = self._given(field, lambda: self.inner.texts(field))
+        return texts
+
+    def shared(self, inter_var: InterVar[Any]) -> Any:
+        return self._given(inter_var, lambda: self.inner.shared(inter_var))
+
+    def arrow(self, field: str) -> Any:
+        self._check_declared(field)
+        return self.inner.arrow(field)
+
+    def file(self, position: int) -> str:
+        return self.inner.file(position)
+
+    def to_dict(self, position: int) -> dict[str, Any]:
+        self._check_declared(EVERY_FIELD)
+        return self.inner.to_dict(position)

@@ -1,0 +1,92 @@
+"""A pack's source folder."""
+
+import importlib
+import sys
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import tomlkit
+from packaging.utils import canonicalize_name
+
+from dj_core.contracts.errors import UsageError, describe_error
+from dj_core.packs.classes import classes_in, modules_of
+from dj_core.packs.discovery import Groups
+
+PYPROJECT = "pyproject.toml"
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    document: Any
+    """`pyproject.toml`, with its comments and layout."""
+
+    @classmethod
+    def at(cls, folder: Path) -> Self:
+        file = folder / PYPROJECT
+        try:
+            document = tomlkit.parse(file.read_text("utf-8"))
+        except FileNotFoundError:
+            raise UsageError(f"{folder} has no {PYPROJECT}; `dj pack new` makes a pack") from None
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot read {file}: {error}") from None
+        if "name" not in document.get("project", {}):
+            raise UsageError(f"{file} needs a [project] table with a name")
+        return cls(folder.resolve(), document)
+
+    @classmethod
+    def around(cls, path: Path) -> Self:
+        """The project that a file or folder lies in."""
+        folders = [path.resolve(), *path.resolve().parents]
+        return cls.at(next((f for f in folders if (f / PYPROJECT).is_file()), path))
+
+    @property
+    def name(self) -> str:
+        return canonicalize_name(self.document["project"]["name"])
+
+    @property
+    def package(self) -> str:
+        named = self.document.get("tool", {}).get("dj", {}).get("package")
+        return str(named or self.name.replace("-", "_"))
+
+    @property
+    def package_folder(self) -> Path:
+        for root in (self.folder / "src", self.folder):
+            if self.package.isidentifier() and (root / self.package / "__init__.py").is_file():
+                return root / self.package
+        raise UsageError(
+            f"{self.folder} has no package '{self.package}', nor has its src/; name the "
+            f'top-level package in {PYPROJECT}, as package = "NAME" under [tool.dj]'
+        )
+
+    @property
+    def groups(self) -> Groups:
+        tables = self.document.unwrap()["project"].get("entry-points", {})
+        return {group: names for group, names in tables.items() if group.startswith("dj.")}
+
+    def save(self) -> None:
+        (self.folder / PYPROJECT).write_text(tomlkit.dumps(self.document), "utf-8")
+
+
+def import_classes(package_folder: Path) -> list[Any]:
+    """The ops and inter-vars of the package in a folder, rather than of an installed copy."""
+    package = package_folder.name
+    known = getattr(sys.modules.get(package), "__file__", None)
+    if known is None or Path(known).parent.resolve() != package_folder.resolve():
+        for name in [m for m in sys.modules if m.partition(".")[0] == package]:
+            del sys.modules[name]
+    importlib.invalidate_caches()
+    sys.path.insert(0, root := str(package_folder.parent))
+    try:
+        return classes_in(modules_of(importlib.import_module(package)))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).is_relative_to(package_folder)]
+        where = f"{own[-1].filename}, line {own[-1].lineno}" if own else package
+        missing = isinstance(error, ModuleNotFoundError)
+        remedy = "; install the pack's dependencies" if missing else ""
+        raise UsageError(f"cannot import {where}: {describe_error(error)}{remedy}") from error
+    finally:
+        sys.path.remove(root)

@@ -1,0 +1,75 @@
+"""A pack's op reference in Markdown, from its manifest."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+
+from dj_core.contracts.errors import UsageError, did_you_mean
+from dj_core.packs.discovery import discover
+from dj_core.packs.manifest import Described, Manifest, default_of, type_of
+
+_KINDS = ("filter", "mapper", "deduplicator", "selector", "grouper")
+
+
+def reference_of(name: str) -> str:
+    packs = {pack.name: pack for pack in discover()}
+    if (pack := packs.get(canonicalize_name(name))) is None:
+        raise UsageError(f"no pack '{name}' is installed.{did_you_mean(name, packs)}")
+    return reference(pack.name, pack.manifest)
+
+
+def reference(pack: str, manifest: Manifest) -> str:
+    kinds = dict.fromkeys([*_KINDS, *(op.kind for op in manifest.ops.values())])
+    sections = {
+        f"{kind.capitalize()}s": {n: op for n, op in manifest.ops.items() if op.kind == kind}
+        for kind in kinds
+    } | {"Inter-vars": manifest.inter_vars}
+    blocks = [
+        "# Op reference",
+        f"The {len(manifest.ops)} ops of `{pack}`, and the inter-vars that they share. This page "
+        f"is written from the classes by `dj ops --markdown {pack}`. The parameters that all ops "
+        "have, such as `text_key`, are left out.",
+    ]
+    for title, members in sections.items():
+        if members:
+            blocks += [f"## {title}", _overview(members)]
+            blocks += [b for name, member in members.items() for b in _entry(name, member)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _overview(members: dict[str, Described]) -> str:
+    rows = [
+        [f"[{_code(name)}](#{name})", _prose(m.summary), ", ".join(map(_code, m.shares))]
+        for name, m in members.items()
+    ]
+    return _table(["Name", "Summary", "Shares"], rows)
+
+
+def _entry(name: str, member: Described) -> Iterator[str]:
+    yield f"### {name}"
+    if member.doc:
+        yield _prose(member.doc)
+    if member.params:
+        rows = [
+            [_code(param), _code(type_of(schema)), _code(default_of(schema))]
+            for param, schema in member.params.items()
+        ]
+        yield _table(["Parameter", "Type", "Default"], rows)
+
+
+def _prose(text: str) -> str:
+    """A docstring is Markdown, but a tag that it mentions is text."""
+    pieces = re.split(r"(`+[^`]*`+)", text)
+    return "".join(p if at % 2 else p.replace("<", "&lt;") for at, p in enumerate(pieces))
+
+
+def _code(text: str) -> str:
+    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    cells = [[cell.replace("|", "\\|") for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells))

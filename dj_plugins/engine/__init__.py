@@ -1,0 +1,1 @@
+"""An opt-in pass and a run observer."""
