@@ -12,5 +12,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ["DJ_OFFLINE"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -72,6 +72,9 @@ class Component(BaseModel):
     abstract: ClassVar[bool] = False
     """Set on a base class, so that it is not registered. Subclasses do not inherit it."""
 
+    cost: ClassVar[float] = 0.0
+    """Time for a row, relative to a text statistic. It orders filters that were not probed."""
+
     max_batch_rows: ClassVar[int | None] = None
     """The most rows to hold at once, for components whose values are large or hold files."""
 

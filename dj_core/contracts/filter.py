@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
+from math import inf
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -65,7 +67,10 @@ class Filter(Op):
 
     def keep(self, stats: Stats) -> bool:
         """Whether a row with these stats stays."""
-        return all(self.in_range(c.value, c.low, c.high) for c in self._bounded(stats))
+        for stat, low, high in self._ranges:
+            if stat in stats and not self.in_range(stats[stat], low, high):
+                return False
+        return True
 
     def keep_batch(self, stats: StatColumns) -> Mask:
         """Whether each row stays."""
@@ -80,15 +85,19 @@ class Filter(Op):
         """
         if (recorded := _recorded_ranges.get()) is not None:
             recorded.append((value, low, high))
-        low = -np.inf if low is None else low
-        high = np.inf if high is None else high
-        if self.reversed_range:
-            under = value <= low if self.min_closed_interval else value < low
-            over = value >= high if self.max_closed_interval else value > high
-            return under | over
-        above = value >= low if self.min_closed_interval else value > low
-        below = value <= high if self.max_closed_interval else value < high
-        return above & below
+        low = -inf if low is None else low
+        high = inf if high is None else high
+        outside, low_closed, high_closed = self._ends
+        if outside:
+            under = value <= low if low_closed else value < low
+            return under | (value >= high if high_closed else value > high)
+        above = value >= low if low_closed else value > low
+        return above & (value <= high if high_closed else value < high)
+
+    @cached_property
+    def _ends(self) -> tuple[bool, bool, bool]:
+        # One look-up for three, since a model's attributes are slow and this runs for each row.
+        return self.reversed_range, self.min_closed_interval, self.max_closed_interval
 
     def checks(self, stats: Stats) -> list[Check]:
         """The range tests behind a verdict, found by watching `keep` call `in_range`."""
@@ -120,14 +129,14 @@ class Filter(Op):
             return {"min": check.low}
         return {"max": check.high}
 
-    def _bounded(self, stats: Stats) -> list[Check]:
+    @cached_property
+    def _ranges(self) -> list[tuple[str, Any, Any]]:
         if not self.bounds:
             raise NotImplementedError(f"{self.entry_name} needs bounds, keep() or keep_batch()")
-        return [
-            Check(b.stat, stats[b.stat], self._bound(b.low), self._bound(b.high))
-            for b in self.bounds
-            if b.stat in stats
-        ]
+        return [(b.stat, self._bound(b.low), self._bound(b.high)) for b in self.bounds]
+
+    def _bounded(self, stats: Stats) -> list[Check]:
+        return [Check(stat, stats[stat], *ends) for stat, *ends in self._ranges if stat in stats]
 
     def _bound(self, param: str | None) -> Any:
         return getattr(self, param) if param else None

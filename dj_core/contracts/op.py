@@ -32,7 +32,6 @@ class Op(Component):
     forkable: ClassVar[bool] = True
     """False when the op's libraries do not survive a fork."""
     cost: ClassVar[float] = 1.0
-    """Time for a row, relative to a text statistic. It orders filters that were not probed."""
     tags: ClassVar[tuple[str, ...]] = ()
     """Short remarks that `dj explain` prints beside the op."""
 

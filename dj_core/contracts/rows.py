@@ -2,7 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+import msgspec
 
 from dj_core.contracts.columns import Texts
 from dj_core.contracts.errors import FieldError
@@ -62,18 +65,19 @@ class Batch(ABC):
         return self.arrow(key) if isinstance(key, str) else self.shared(key)
 
     def __iter__(self) -> Iterator["Row"]:
-        return (Row(self, position) for position in range(len(self)))
+        return map(Row, repeat(self), repeat(self.cells), range(len(self)))
 
 
-class Row:
+class Row(msgspec.Struct, eq=False, gc=False):
     """One row. Index it with a field name, a dotted path or a shared inter-var."""
 
-    __slots__ = ("_batch", "_cells", "_position")
+    # A Struct, because one is built for every row and op, and that is done in C.
+    _batch: Batch
+    _cells: dict[Any, list[Any]]
+    _position: int
 
-    def __init__(self, batch: Batch, position: int) -> None:
-        self._batch = batch
-        self._cells = batch.cells
-        self._position = position
+    def __repr__(self) -> str:
+        return f"<row {self._position} of its batch>"
 
     @overload
     def __getitem__(self, key: str) -> Any: ...

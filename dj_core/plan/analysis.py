@@ -1,5 +1,6 @@
 """Questions that passes, executors and viewers ask about nodes."""
 
+from collections import Counter
 from typing import Any
 
 from dj_core.contracts.dataset_ops import DatasetOp
@@ -41,8 +42,8 @@ def inter_vars_of(block: Block) -> list[InterVar[Any]]:
 
 def shared_in(block: Block) -> list[InterVar[Any]]:
     """The inter-vars that more than one op of the block uses."""
-    members = steps(block)
-    return [v for v in inter_vars_of(block) if sum(v in s.op.inter_vars for s in members) > 1]
+    users = Counter(var for step in steps(block) for var in step.op.inter_vars)
+    return [var for var, count in users.items() if count > 1]
 
 
 def is_filter(node: Node) -> bool:

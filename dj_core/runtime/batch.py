@@ -1,7 +1,6 @@
 """The view of a frame that one call of an op gets."""
 
 from collections.abc import Callable
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from dj_core.contracts.columns import Indices, Texts
@@ -9,14 +8,12 @@ from dj_core.contracts.component import Component
 from dj_core.contracts.errors import DjError, FieldError, RowErrors
 from dj_core.contracts.fields import ABSENT, EVERY_FIELD, Access
 from dj_core.contracts.inter_var import InterVar
-from dj_core.contracts.rows import Batch, Row
+from dj_core.contracts.rows import Batch
 from dj_core.runtime.frame import Frame
 from dj_core.runtime.isolate import Isolated, isolate_batch, isolate_rows, without
 from dj_core.runtime.options import RunOptions
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     import pyarrow as pa
 
 T = TypeVar("T")
@@ -84,9 +81,6 @@ class FrameBatch(Batch):
     def __len__(self) -> int:
         return len(self._slots)
 
-    def __iter__(self) -> "Iterator[Row]":
-        return map(Row, repeat(self), range(len(self._slots)))
-
     def values(self, field: str) -> list[Any]:
         self._cells.check_declared(field)
         decoded = self._frame.field(field)
@@ -152,9 +146,11 @@ def call_isolated(
             lambda part: from_batch(batch_form(FrameBatch(provider, part, owner)), len(part)), slots
         )
     else:
-        row_form = getattr(owner, method)
-        call = (lambda row: check_row(row_form(row))) if check_row else row_form
-        by_row = isolate_rows(call, FrameBatch(provider, slots, owner), slots)
+        by_row = isolate_rows(getattr(owner, method), FrameBatch(provider, slots, owner), slots)
+        if check_row and by_row.results:
+            ((part, values),) = by_row.results
+            checked = isolate_rows(check_row, values, part)
+            by_row = Isolated(checked.results, by_row.errors | checked.errors)
         results = [(part, from_rows(values)) for part, values in by_row.results]
         isolated = Isolated(results, by_row.errors)
     isolated.errors.update(errors)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -35,12 +37,12 @@ def run_filter(
             return values, within
         return values, np.array([bool(op.keep(_row(values, at))) for at in range(rows)], bool)
 
+    keep_row = partial(_keep_through_batch, op) if batch_verdict else op.keep
+
     def check_row(stats: Stats) -> tuple[Stats, bool]:
         if stats.__class__ is not dict:
             _mapping(stats)
-        if batch_verdict:
-            return stats, bool(op.keep_batch({k: np.array([v]) for k, v in stats.items()})[0])
-        return stats, bool(op.keep(stats))
+        return stats, bool(keep_row(stats))
 
     isolated = call_isolated(op, "compute_stats", shared, slots, from_batch, _columns, check_row)
     dropped = []
@@ -83,10 +85,15 @@ def _within_bounds(op: Filter, stats: StatColumns, rows: int) -> Mask | None:
     return keep
 
 
-def _columns(rows: list[tuple[Stats, bool]]) -> _Judged:
-    names = dict.fromkeys([name for stats, _ in rows for name in stats])
-    values = {name: [stats.get(name, ABSENT) for stats, _ in rows] for name in names}
-    return values, np.array([keep for _, keep in rows], bool)
+def _keep_through_batch(op: Filter, stats: Stats) -> bool:
+    return bool(op.keep_batch({name: np.array([value]) for name, value in stats.items()})[0])
+
+
+def _columns(judged: list[tuple[Stats, bool]]) -> _Judged:
+    rows = list(map(itemgetter(0), judged))
+    names = dict.fromkeys(chain.from_iterable(rows))
+    values = {name: [stats.get(name, ABSENT) for stats in rows] for name in names}
+    return values, np.fromiter(map(itemgetter(1), judged), bool, len(judged))
 
 
 def _row(stats: Mapping[str, list[Any]], position: int) -> dict[str, Any]:

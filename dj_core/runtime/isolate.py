@@ -8,7 +8,6 @@ import numpy as np
 
 from dj_core.contracts.columns import Indices
 from dj_core.contracts.errors import DjError, RowErrors
-from dj_core.contracts.rows import Row
 
 T = TypeVar("T")
 
@@ -46,14 +45,18 @@ def isolate_batch(call: Callable[[Indices], T], slots: Indices) -> Isolated[T]:
 
 
 def isolate_rows(
-    call: Callable[[Row], T], rows: Iterable[Row], slots: Indices
+    call: Callable[[Any], T], rows: Iterable[Any], slots: Indices
 ) -> Isolated[list[T]]:
     """Call on each row, once."""
     values: list[T] = []
     failed: dict[int, Exception] = {}
-    for row in rows:
+    results = map(call, rows)
+    while len(values) + len(failed) < len(slots):
         try:
-            values.append(call(row))
+            # The loop runs in C, and the values from before an error stay in the list.
+            values.extend(results)
+            if len(values) + len(failed) < len(slots):
+                raise RuntimeError("the op raised StopIteration")
         except DjError:
             raise
         except Exception as error:

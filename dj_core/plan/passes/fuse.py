@@ -10,7 +10,9 @@ level 1 it holds only filters. It ends, at the latest, with a whole-dataset step
 """
 
 from dataclasses import replace
+from typing import Any
 
+from dj_core.contracts.inter_var import InterVar
 from dj_core.plan.analysis import dataset_step, inter_vars_of, is_filter, label, shared_in
 from dj_core.plan.nodes import Block, Fused, Node, Note, Plan, Step
 from dj_core.plan.passes.context import PassContext
@@ -20,8 +22,7 @@ from dj_core.plan.visitor import Rewriter, steps, walk
 def fuse(plan: Plan, context: PassContext) -> Plan:
     rewriter = _Fuse(context.level)
     body = rewriter.rewrite(plan.body)
-    notes = [_note(step, body, context.level) for step in steps(body)]
-    return replace(plan, body=body, notes=(*plan.notes, *notes))
+    return replace(plan, body=body, notes=(*plan.notes, *_notes(body, context.level)))
 
 
 def _boundary(before: Node, after: Node, level: int) -> str | None:
@@ -65,24 +66,28 @@ class _Fuse(Rewriter):
         return end
 
 
-def _note(step: Step, body: Block, level: int) -> Note:
-    stage = next((n for n in walk(body) if isinstance(n, Fused) and step in steps(n.body)), None)
-    shared = [
-        var.label for var in shared_in(stage.body if stage else ()) if var in step.op.inter_vars
-    ]
-    if shared:
-        text = f"fused: shares {', '.join(shared)}"
-    elif stage:
-        text = "in a fused stage for its neighbours' sake: it shares nothing itself"
-    else:
-        text = f"not fused: {_why_alone(step, body, level)}"
-    return Note("fuse", text, step.index)
+def _notes(body: Block, level: int) -> list[Note]:
+    ordered = steps(body)
+    shared_by_step: dict[int, list[InterVar[Any]]] = {}
+    for stage in (node for node in walk(body) if isinstance(node, Fused)):
+        shared = shared_in(stage.body)
+        for step in steps(stage.body):
+            shared_by_step.setdefault(step.index, shared)
+    notes = []
+    for step in ordered:
+        if step.index not in shared_by_step:
+            text = f"not fused: {_why_alone(step, ordered, level)}"
+        elif own := [var.label for var in shared_by_step[step.index] if var in step.op.inter_vars]:
+            text = f"fused: shares {', '.join(own)}"
+        else:
+            text = "in a fused stage for its neighbours' sake: it shares nothing itself"
+        notes.append(Note("fuse", text, step.index))
+    return notes
 
 
-def _why_alone(step: Step, body: Block, level: int) -> str:
+def _why_alone(step: Step, ordered: list[Step], level: int) -> str:
     if not step.op.inter_vars:
         return "it uses no inter-var"
-    ordered = steps(body)
     partners = [
         s for s in ordered if s is not step and set(s.op.inter_vars) & set(step.op.inter_vars)
     ]

@@ -52,13 +52,12 @@ def obstacle(mover: Step, earlier: Node, level: int) -> str | None:
             return reason
     if level < 2 and not is_filter(earlier):
         return f"at level 1 a filter does not pass {label(earlier)}"
-    theirs = access_of((earlier,))
-    for read in sorted(mover.op.access.reads):
-        if any(overlap(read, written) for written in theirs.writes):
-            return f"it reads '{read}', which {label(earlier)} may write"
-    if any(overlap(read, STATS) for read in theirs.reads):
+    if any(overlap(read, STATS) for read in access_of((earlier,)).reads):
         return f"{label(earlier)} reads the stats"
     for step in steps((earlier,)):
+        for read in sorted(mover.op.access.reads):
+            if any(overlap(read, written) for written in access_of((step,)).writes):
+                return f"it reads '{read}', which {step.name} may write"
         if not is_filter(step) and any(overlap(w, STATS) for w in step.op.access.writes):
             return f"{step.name} may write the stats"
     return None
@@ -99,9 +98,10 @@ class _Reorder(Rewriter):
         """Seconds spent for each row dropped, counting a shared inter-var once."""
         assert isinstance(node, Step)
         profile = self.context.profile
-        if profile is None or node.index not in profile.seconds_per_row:
-            return node.op.cost * _SECONDS_PER_COST / _NEVER_DROPS
         fresh = [var for var in node.op.inter_vars if var not in computed]
+        if profile is None or node.index not in profile.seconds_per_row:
+            cost = node.op.cost + sum(var.cost for var in fresh)
+            return cost * _SECONDS_PER_COST / _NEVER_DROPS
         seconds = profile.seconds_per_row[node.index]
         seconds += sum(profile.inter_var_seconds.get(var, 0.0) for var in fresh)
         return seconds / max(profile.drop_rate.get(node.index, 0.0), _NEVER_DROPS)
