@@ -44,23 +44,28 @@ def _limit(name: str) -> int:
 
 
 class _Loader(yaml.BaseLoader):
-    depth = 0
+    def __init__(self, stream: bytes | str) -> None:
+        super().__init__(stream)
+        self.depth = 0
+        self.max_depth = _limit("DJ_MAX_RECIPE_DEPTH")
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
-        if self.depth > (limit := _limit("DJ_MAX_RECIPE_DEPTH")):
-            problem = f"it nests over {limit} deep; flatten it, or raise DJ_MAX_RECIPE_DEPTH"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        self._check_depth(self.depth)
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
 
     def fetch_flow_collection_start(self, token: Any) -> None:
         # The scanner looks far ahead inside brackets, in time that is quadratic in their depth.
-        if self.flow_level > (limit := _limit("DJ_MAX_RECIPE_DEPTH")):
-            problem = f"it nests over {limit} deep; flatten it, or raise DJ_MAX_RECIPE_DEPTH"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        self._check_depth(self.flow_level)
         super().fetch_flow_collection_start(token)
+
+    def _check_depth(self, depth: int) -> None:
+        if depth > self.max_depth:
+            remedy = "flatten it, or raise DJ_MAX_RECIPE_DEPTH"
+            problem = f"it nests over {self.max_depth} deep; {remedy}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
 
 
 for _name, _pattern in {"null": _NULL, "bool": _BOOL, "int": _INT, "float": _FLOAT}.items():
@@ -82,7 +87,9 @@ class Document:
             self._problems.append((0, f"override: {message}"))
             return
         nearest = (self.lines.get(location[:end]) for end in range(len(location), 0, -1))
-        line = next(filter(None, nearest), 0)
+        self.report_at(next(filter(None, nearest), 0), message)
+
+    def report_at(self, line: int, message: str) -> None:
         where = f"{self.name}, line {line}" if line else self.name
         self._problems.append((line, f"{where}: {message}"))
 
@@ -156,15 +163,15 @@ class _Converter:
                 problem = "a key must be a plain name"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key_node.start_mark)
             place = (*location, key)
-            first = self.document.lines.get(place)
-            self.document.lines[place] = key_node.start_mark.line + 1
+            line = key_node.start_mark.line + 1
+            first = self.document.lines.setdefault(place, line)
             value = self.convert(value_node, place)
             bases = value if isinstance(value, list) else [value]
             if key == "<<" and all(isinstance(base, dict) for base in bases):
                 for base in bases:
                     merged = {**base, **merged}
             elif key in own:
-                self.document.report(place, f"'{key}' is also given on line {first}; remove one")
+                self.document.report_at(line, f"'{key}' is also given on line {first}; remove one")
             else:
                 own[key] = value
         return {**merged, **own}

@@ -118,20 +118,7 @@ def load_recipe(
 
 def _same_rules(settings: Settings, saved: Json) -> bool:
     """Whether overrides have left alone the settings that the passes went by."""
-    known = {
-        k: v
-        for k, v in saved.get("settings", {}).items()
-        if k
-        in (
-            "op_fusion",
-            "fuse_opt_level",
-            "fusion_strategy",
-            "skip_op_error",
-            "keep_rejects",
-            "open_tracer",
-        )
-    }
-    before = Settings.model_validate(known)
+    before = Settings.model_construct(**saved.get("settings", {}))
     return (before.level, before.keep_order) == (settings.level, settings.keep_order)
 
 

@@ -53,11 +53,35 @@ def engine_op(rng):
     )
 
 
+def text_op(rng):
+    ratio, size = rng.choice([0.3, 0.6, 0.9]), rng.randint(1, 3)
+    name, params = rng.choice(
+        [
+            ("alphanumeric_filter", {"min_ratio": 1 - ratio}),
+            ("special_characters_filter", {"max_ratio": ratio}),
+            ("text_length_filter", {"min_len": size}),
+            ("average_line_length_filter", {"min_len": size}),
+            ("maximum_line_length_filter", {"min_len": 0, "max_len": size * 12}),
+            ("words_num_filter", {"min_num": size - 1}),
+            ("word_repetition_filter", {"rep_len": size, "max_ratio": ratio}),
+            ("character_repetition_filter", {"rep_len": size, "max_ratio": ratio}),
+            ("clean_email_mapper", {}),
+            ("clean_links_mapper", {"repl": "a b"}),
+            ("fix_unicode_mapper", {}),
+            ("punctuation_normalization_mapper", {}),
+            ("whitespace_normalization_mapper", {}),
+        ]
+    )
+    failing = {"python_lambda_mapper": {"lambda_str": "lambda d: {**d, 'n': 4 // d['n']}"}}
+    ours = {name: {**params, "text_key": rng.choice(["text", "text", "title"])}}
+    return rng.choices([ours, failing, engine_op(rng)], [16, 1, 3])[0]
+
+
 def dataset_op(rng):
     return rng.choice(
         [
             ops.TokenSetDeduplicator(),
-            ops.TokenSetDeduplicator(text_key="title"),
+            {"document_deduplicator": {"text_key": "title", "lowercase": True}},
             ops.CommonTokenDeduplicator(most=rng.randint(1, 9)),
             ops.LongestSelector(top=rng.randint(1, 60), repeat=rng.randint(1, 2)),
         ]
@@ -131,12 +155,14 @@ def assert_equal_on_files(rng, pick, folder):
     assert_counts_add_up(report)
 
 
-@pytest.mark.parametrize("seed", range(15))
-def test_every_setting_gives_the_rows_and_stats_of_level_0(seed):
+@pytest.mark.parametrize("pick", [engine_op, text_op])
+@pytest.mark.parametrize("seed", range(10))
+def test_every_setting_gives_the_rows_and_stats_of_level_0(pick, seed):
     for case in range(10):
-        assert_equal_in_memory(random.Random(seed * 10 + case), engine_op)
+        assert_equal_in_memory(random.Random(seed * 10 + case), pick)
 
 
-@pytest.mark.parametrize("seed", range(25))
-def test_workers_give_the_rows_and_stats_of_level_0(seed, tmp_path):
-    assert_equal_on_files(random.Random(seed), engine_op, tmp_path)
+@pytest.mark.parametrize("pick", [engine_op, text_op])
+@pytest.mark.parametrize("seed", range(15))
+def test_workers_give_the_rows_and_stats_of_level_0(pick, seed, tmp_path):
+    assert_equal_on_files(random.Random(seed), pick, tmp_path)

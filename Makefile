@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+# Without cached bytecode, every process that a test starts compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint docs
+
+demo: .venv/.base
+	$(BIN)/dj run examples/demo/recipe.yaml
+
+test: .venv/.all
+	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q dj_core dj_plugins
+	touch $@
+
+# torch goes first, by pip and pinned: left to a resolver, it may bring gigabytes of CUDA.
+.venv/.all: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q --no-compile torch==2.13.0 uv
+	$(BIN)/uv pip install -q --system-certs -p $(BIN)/python -e ".[all,dev]"
+	touch $@ .venv/.base
