@@ -127,9 +127,3 @@ from .job.pieces import CarriedChunk as CarriedChunk
 from .runtime.finish import output_rows as output_rows
 from .runtime.finish import side_rows as side_rows
 from .local.worker import die_with as die_with
-from .api.dataset.source import Call as Call
-from .api.dataset.source import Source as Source
-from .staged.exchange import Exchange as Exchange
-from .staged.remote import RemoteWorker as RemoteWorker
-from .staged.remote import Shipment as Shipment
-from .staged.run import StagedRun as StagedRun
