@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -12,6 +13,8 @@ from dj_core.kernels.native import NativeFunction, Signature, build, signature_o
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_building_native: ContextVar[bool] = ContextVar("building_native", default=False)
 
 
 class Kernel(Generic[P, R]):
@@ -45,7 +48,16 @@ class Kernel(Generic[P, R]):
             return None
 
         def compile_now() -> bytes:
-            return build(self._inner, signature, args)
+            from numba.core.errors import NumbaError
+
+            token = _building_native.set(True)
+            try:
+                return build(self._bare, signature, args)
+            except NumbaError:
+                # It allocates, or has a mistake that the call through Numba will report.
+                return b""
+            finally:
+                _building_native.reset(token)
 
         code = store.fetch(self.python, signature, compile_now, _announce)
         return NativeFunction(code, signature) if code else None
@@ -53,7 +65,16 @@ class Kernel(Generic[P, R]):
     @property
     def _numba_type_(self) -> Any:
         # Numba asks for this when one kernel calls another.
-        return self._inner._numba_type_
+        return (self._bare if _building_native.get() else self._inner)._numba_type_
+
+    @cached_property
+    def _bare(self) -> Any:
+        import numba
+
+        # Without reference counts, a helper that takes arrays is free to call in a hot loop.
+        return numba.njit(
+            no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False
+        )(self.python)
 
     @cached_property
     def _inner(self) -> Any:

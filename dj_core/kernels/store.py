@@ -12,7 +12,7 @@ from typing import Any
 
 import xxhash
 
-_FORMAT = 1
+_FORMAT = 2
 _CHECKSUM_BYTES = 16
 
 

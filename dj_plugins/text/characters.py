@@ -26,6 +26,13 @@ class CountColumn(Column[Counts]):
     def __post_init__(self) -> None:
         self.table.flags.writeable = False
 
+    @classmethod
+    def count(cls, texts: Texts) -> Self:
+        classes = unicode_tables.classes(unicode_tables.reach(texts.data))
+        table = np.zeros((len(texts), len(Counts._fields)), np.int64)
+        scan.count_classes(texts.data, texts.starts, texts.ends, classes, table)
+        return cls(table)
+
     def __getitem__(self, name: str) -> Indices:
         return self.table[:, Counts._fields.index(name)]
 
@@ -52,11 +59,7 @@ class CharacterCounts(InterVar[Counts]):
     text_key: Reads[str] = "text"
 
     def compute_batch(self, batch: Batch) -> CountColumn:
-        texts = batch.texts(self.text_key)
-        classes = unicode_tables.classes(unicode_tables.reach(texts.data))
-        table = np.zeros((len(texts), len(Counts._fields)), np.int64)
-        scan.count_classes(texts.data, texts.starts, texts.ends, classes, table)
-        return CountColumn(table)
+        return CountColumn.count(batch.texts(self.text_key))
 
 
 def lengths(texts: Texts) -> Indices:
