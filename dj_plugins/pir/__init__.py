@@ -1,0 +1,1 @@
+"""Opens PaddlePaddle PIR models in `dj view`, from their JSON and without Paddle."""

@@ -1,0 +1,5 @@
+"""Pages that show a pipeline: the graph viewer and the threshold report."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .viewer import save_page as save_page

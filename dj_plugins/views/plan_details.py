@@ -1,0 +1,96 @@
+"""The words on a plan's nodes and in the side panel, from the saved plan and a run's report."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Json = Mapping[str, Any]
+Details = dict[str, dict[str, str]]
+
+_CAPTION_LENGTH = 44
+
+
+def ops_in(nodes: list[Json]) -> Iterator[Json]:
+    for node in nodes:
+        if node["node"] == "op":
+            yield node
+        for key in ("body", "then", "else"):
+            yield from ops_in(node.get(key, []))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def field_name(path: str) -> str:
+    return {"*": "all fields"}.get(path, path.replace("__dj__stats__", "stats", 1))
+
+
+def _shown(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def caption_of(op: Json) -> str:
+    """The parameters that fit on a line. The side panel has them all."""
+    shown: list[str] = []
+    for name, value in op["params"].items():
+        if len(", ".join([*shown, item := f"{name}={_shown(value)}"])) <= _CAPTION_LENGTH:
+            shown.append(item)
+    if not (more := len(op["params"]) - len(shown)):
+        return ", ".join(shown)
+    return ", ".join([*shown, f"{more} more"]) if shown else counted(more, "parameter")
+
+
+def notes_on(plan: Json, index: int | None) -> dict[str, str]:
+    """What each pass said about a node, or about the whole plan."""
+    notes: dict[str, str] = {}
+    for note in plan.get("notes", ()):
+        if note["index"] == index:
+            notes[note["by"]] = "\n".join(filter(None, (notes.get(note["by"]), note["text"])))
+    return notes
+
+
+def _figures(counts: Json, names: tuple[str, ...]) -> dict[str, str]:
+    shown = {name.replace("_", " "): f"{counts[name]:,}" for name in names if name in counts}
+    return shown | ({"time": duration(counts["seconds"])} if "seconds" in counts else {})
+
+
+def node_figures(counts: Json) -> dict[str, str]:
+    names = ("rows_in", "entered", "rows_out", "dropped", "added", "failed", "changed")
+    return _figures(counts, names)
+
+
+def op_details(op: Json, plan: Json, counts: Json) -> Details:
+    about = {
+        "does": op["summary"],
+        "pack": f"{op['pack']} {op['version']}".strip() or "none: defined in Python",
+        "reads": ", ".join(map(field_name, op["reads"])),
+        "writes": ", ".join(map(field_name, op["writes"])),
+        "inter-vars": ", ".join(var["label"] for var in op["inter_vars"]),
+        "tags": ", ".join(op["tags"]),
+    }
+    params = {name: _shown(value) for name, value in op["params"].items()}
+    return {
+        "Op": {name: text for name, text in about.items() if text},
+        "Parameters": params or {"all": "at their defaults"},
+        "Passes": notes_on(plan, op["index"]),
+        "Run": node_figures(counts),
+    }
+
+
+def plan_details(plan: Json, report: Json) -> Details:
+    about = {"ops": str(len(list(ops_in(plan["body"])))), **notes_on(plan, None)}
+    return {
+        "Plan": about,
+        "Run": _figures(report, ("rows_in", "rows_out", "rows_failed", "rows_resumed")),
+        "Inter-vars": {
+            name: f"{var['computed']:,} computed, {var['reused']:,} reused, "
+            + duration(var["seconds"])
+            for name, var in report.get("inter_vars", {}).items()
+        },
+        "Packs": dict(report.get("packs", {})),
+    }
