@@ -65,6 +65,7 @@ from .contracts.units import ByteSize as ByteSize
 from .contracts.worker import Worker as Worker
 from .contracts.worker import current_worker as current_worker
 from .contracts.worker import set_current_worker as set_current_worker
+from .sdk.examples import Example as Example
 
 # Hooks and formats
 from .packs.hooks import hookimpl as hookimpl

@@ -10,6 +10,7 @@ from typing import Any
 import importlib_metadata
 from packaging.utils import canonicalize_name
 
+from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.packs.manifest import MANIFEST, Described, Manifest, parse_manifest
 
 ENGINE = "dj-fusion"
@@ -99,6 +100,13 @@ def discover() -> Iterator[Pack]:
         except Exception as error:
             pack.problem = f"its entry_points.txt is malformed ({error}); reinstall it"
         yield pack
+
+
+def installed_pack(name: str) -> Pack:
+    packs = {pack.name: pack for pack in discover()}
+    if (pack := packs.get(canonicalize_name(name))) is None:
+        raise UsageError(f"no pack '{name}' is installed.{did_you_mean(name, packs)}")
+    return pack
 
 
 def _version(distribution: importlib_metadata.Distribution) -> str:

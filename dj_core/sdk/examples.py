@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +29,21 @@ class Example:
 
 
 def examples_of(package: str) -> list[Example]:
-    name = f"{package}.{EXAMPLES_MODULE}"
+    """From the `dj_examples` module of a package, and those of its subpackages."""
+    folders = [Path(folder) for folder in getattr(import_module(package), "__path__", ())]
+    return [
+        example
+        for folder in folders
+        for file in sorted(folder.rglob(f"{EXAMPLES_MODULE}.py"))
+        for example in _read(".".join([package, *file.relative_to(folder).with_suffix("").parts]))
+    ]
+
+
+def _read(module: str) -> Sequence[Example]:
     try:
-        is_package = hasattr(import_module(package), "__path__")
-        examples = import_module(name).EXAMPLES if is_package and find_spec(name) else []
+        examples = import_module(module).EXAMPLES
     except Exception as error:
-        raise UsageError(f"cannot read EXAMPLES from {name}: {describe_error(error)}") from error
+        raise UsageError(f"cannot read EXAMPLES from {module}: {describe_error(error)}") from error
     if not isinstance(examples, list | tuple) or not all(isinstance(e, Example) for e in examples):
-        raise UsageError(f"{name}.EXAMPLES must be a list of dj_core.Example")
-    return list(examples)
+        raise UsageError(f"{module}.EXAMPLES must be a list of dj_core.Example")
+    return examples

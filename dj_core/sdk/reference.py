@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from dj_core.contracts.errors import UsageError, did_you_mean
-from dj_core.packs.discovery import discover
+from dj_core.packs.discovery import installed_pack
 from dj_core.packs.manifest import Described, Manifest, default_of, type_of
+from dj_core.sdk.project import PYPROJECT, Project, import_classes
+from dj_core.sdk.sync import manifest_for
 
 _KINDS = ("filter", "mapper", "deduplicator", "selector", "grouper")
 
 
 def reference_of(name: str) -> str:
-    packs = {pack.name: pack for pack in discover()}
-    if (pack := packs.get(canonicalize_name(name))) is None:
-        raise UsageError(f"no pack '{name}' is installed.{did_you_mean(name, packs)}")
+    """For an installed pack, or the one in a folder."""
+    if Path(name, PYPROJECT).is_file():
+        project = Project.at(Path(name))
+        return reference(project.name, manifest_for(import_classes(project.package_folder)))
+    pack = installed_pack(name)
     return reference(pack.name, pack.manifest)
 
 

@@ -1,8 +1,9 @@
 """The list of checks, and the running of them."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -76,7 +77,8 @@ class Examination:
 
     def _run(self, check: Check) -> Verdict:
         try:
-            with nullcontext() if self._download else offline():
+            # What an op prints must not mix with the verdicts.
+            with redirect_stdout(sys.stderr), nullcontext() if self._download else offline():
                 return Verdict(self.label, check.name, "passed", check.run(self.examined) or "")
         except Skipped as reason:
             return Verdict(self.label, check.name, "skipped", str(reason))

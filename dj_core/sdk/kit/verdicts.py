@@ -1,6 +1,8 @@
 """How a check ends, when it does not pass."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import indent
 from typing import Literal
 
 Status = Literal["passed", "failed", "skipped"]
@@ -24,3 +26,18 @@ class Verdict:
     check: str
     status: Status
     message: str = ""
+
+
+def summary_of(verdicts: Sequence[Verdict]) -> str:
+    """One subject's verdicts: a line, then each distinct message under the checks that gave it."""
+    statuses = {verdict.status for verdict in verdicts}
+    head = "FAILED" if "failed" in statuses else "ok" if "passed" in statuses else "skipped"
+    checks: dict[tuple[Status, str], list[str]] = {}
+    for verdict in verdicts:
+        if verdict.message:
+            checks.setdefault((verdict.status, verdict.message), []).append(verdict.check)
+    lines = [f"{head:<8}{verdicts[0].subject}"]
+    for (status, message), names in checks.items():
+        which = "all checks" if len(names) == len(verdicts) else ", ".join(names)
+        lines += [f"  {which} {status}:", indent(message, "    ")]
+    return "\n".join(lines)
