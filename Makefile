@@ -18,6 +18,9 @@ lint: .venv/.all
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.all
+	$(BIN)/python docs/generate.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

@@ -51,8 +51,11 @@ class Filter(Op):
     """The ranges that stats must lie in. Ranges of stats that a row lacks are passed over."""
 
     min_closed_interval: bool = True
+    """Whether a value equal to the minimum passes."""
     max_closed_interval: bool = True
+    """Whether a value equal to the maximum passes."""
     reversed_range: bool = False
+    """Keep the values outside the range, and those on a closed end of it."""
 
     def compute_stats(self, row: Row) -> Stats:
         """The row's stats, by name."""

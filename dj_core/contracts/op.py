@@ -36,19 +36,27 @@ class Op(Component):
     """Short remarks that `dj explain` prints beside the op."""
 
     text_key: str = "text"
+    """The field with the text; it may be a dotted path. A mapper also takes a list of them."""
     batch_size: PositiveInt | None = None
+    """The most rows that this op sees at once."""
     num_proc: Annotated[PositiveInt | None, BeforeValidator(_automatic)] = None
+    """The most workers for this op's stage."""
     accelerator: Literal["cpu", "cuda"] | None = None
+    """`cpu` keeps an op that can use CUDA off the GPU."""
     num_cpus: float | None = Field(
         None, ge=0, validation_alias=AliasChoices("num_cpus", "cpu_required")
     )
+    """The cores that a worker needs for it. Also `cpu_required`."""
     num_gpus: float | None = Field(
         None, ge=0, validation_alias=AliasChoices("num_gpus", "gpu_required")
     )
+    """The share of a GPU that a worker needs for it. Also `gpu_required`."""
     memory: Annotated[ByteSize | None, BeforeValidator(_gigabytes)] = Field(
         None, validation_alias=AliasChoices("memory", "mem_required")
     )
+    """The memory that a worker needs for it, such as `2GB`. Also `mem_required`."""
     skip_op_error: bool = True
+    """False stops the run at the first row on which this op fails."""
 
     @model_validator(mode="after")
     def _minimum_is_not_above_maximum(self) -> Self:
