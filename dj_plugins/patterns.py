@@ -10,6 +10,9 @@ from pydantic import AfterValidator, Field
 
 DEFAULT_TIME_LIMIT: Final = 10.0
 
+WHITE_SPACE: Final = r"\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+r"""What `\s` means to `regex`, for a class in the standard `re`, whose own `\s` is wider."""
+
 TimeLimit = Annotated[float, Field(gt=0, le=1e6)]
 """The type of an op's `time_limit`: the seconds of processor time that one row may take."""
 

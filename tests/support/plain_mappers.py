@@ -6,6 +6,18 @@ import regex
 
 from dj_core import Pipeline
 
+MAPPERS = [
+    f"{name}_mapper"
+    for name in regex.findall(
+        r"\w+",
+        """clean_copyright clean_email clean_html clean_ip clean_links expand_macro
+        extract_tables_from_html fix_unicode punctuation_normalization remove_bibliography
+        remove_comments remove_header remove_long_words remove_non_chinese_character
+        remove_repeat_sentences remove_specific_chars remove_table_text replace_content
+        remove_words_with_incorrect_substrings text_chunk whitespace_normalization""",
+    )
+]
+
 EMAIL = r"[A-Za-z0-9.\-+_]+@[a-z0-9.\-+_]+\.[a-z]+"
 LINK = (
     r"(?i)\b((?:[a-z][\w-]+:(?:\/{1,3}|[a-z0-9%])|www\d{0,3}[.]|[a-z0-9.\-]+[.][a-z]{2,4}\/)"

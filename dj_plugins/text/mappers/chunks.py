@@ -1,0 +1,160 @@
+"""Splitting a row into one row for each chunk of its text."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import cache, cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Self
+
+from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
+
+from dj_core import Mapped, Mapper, Reads, Row, UsageError, Writes, describe_error
+from dj_plugins import assets
+from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, limited
+
+_BLANK_LINE = r"\n\n"
+
+
+def _openai_encoding(name: str) -> Any:
+    if find_spec("tiktoken") is None:
+        return None
+    try:
+        return import_module("tiktoken").encoding_for_model(name)
+    except KeyError:
+        return None
+
+
+@cache
+def _tokenizer(name: str, model_dir: str | None, trust_remote_code: bool) -> Any:
+    places = [os.path.expanduser(name), *(path / name for path in assets.search_path(model_dir))]
+    folder = next(filter(os.path.isdir, places), None)
+    try:
+        if folder is None and (encoding := _openai_encoding(name)):
+            return encoding
+        assets.require("transformers", "models")
+        # The engine has a worker on each core already, and threads do not survive a fork.
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        return import_module("transformers").AutoTokenizer.from_pretrained(
+            folder or name,
+            trust_remote_code=trust_remote_code,
+            local_files_only=assets.is_offline(),
+        )
+    except Exception as error:
+        cause = describe_error(error).partition("\n")[0]
+        raise UsageError(
+            f"the tokenizer '{name}' could not be loaded ({cause}); give a Hugging Face name or a "
+            "folder, or an OpenAI model's name after: pip install tiktoken"
+        ) from error
+
+
+class TextChunkMapper(Mapper):
+    """Split a row into one row for each chunk of its text. Other fields are copied.
+
+    With only `split_pattern` (in the syntax of Python's `re`), the text is cut at every match
+    and blank chunks go. With only `max_len`, it is cut into windows that share `overlap_len`.
+    With both, it is cut at the last match within `max_len`, or as a window where there is none.
+    A row on which your pattern takes more than `time_limit` seconds fails.
+
+    Lengths are in characters or, with `tokenizer`, in its tokens. That is a Hugging Face name, a
+    folder (also under `model_dir`), or an OpenAI model's name if `tiktoken` is installed.
+    `trust_remote_code` lets a Hugging Face tokenizer run its own code.
+    """
+
+    text_key: Reads[Writes[str]] = "text"
+    max_len: PositiveInt | None = None
+    split_pattern: str | None = _BLANK_LINE
+    overlap_len: NonNegativeInt = 0
+    tokenizer: str | None = None
+    trust_remote_code: bool = False
+    model_dir: str | None = None
+    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+
+    @field_validator("split_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _chunks_advance(self) -> Self:
+        if self.max_len is None and self.split_pattern is None:
+            raise ValueError("give max_len, split_pattern or both")
+        if self.max_len is not None and self.overlap_len >= self.max_len:
+            raise ValueError(
+                f"overlap_len ({self.overlap_len}) must be less than max_len ({self.max_len})"
+            )
+        return self
+
+    @cached_property
+    def _coder(self) -> Any:
+        if self.tokenizer is None or self.max_len is None:
+            return None
+        return _tokenizer(self.tokenizer, self.model_dir, self.trust_remote_code)
+
+    @cached_property
+    def _separator(self) -> re.Pattern[str]:
+        return re.compile(self.split_pattern or "")
+
+    def preflight(self) -> None:
+        self.setup()
+
+    def setup(self) -> None:
+        _ = self._coder
+
+    def process(self, row: Row) -> Mapped:
+        return [{self.text_key: chunk} for chunk in self._chunks(row[self.text_key])]
+
+    def _chunks(self, text: str) -> list[str]:
+        if self.max_len is not None and self.split_pattern is None:
+            return self._windows(text, self.max_len)
+        is_own = self.split_pattern != _BLANK_LINE
+        with limited("splitting", self.time_limit) if is_own else nullcontext():
+            if self.max_len is None:
+                return [chunk for chunk in self._separator.split(text) if chunk and chunk.strip()]
+            cut = self._cut_characters if self._coder is None else self._cut_tokens
+            *chunks, last = cut(text, self.max_len)
+        return [*filter(str.strip, chunks), last]
+
+    def _windows(self, text: str, size: int) -> list[str]:
+        units = text if self._coder is None else self._coder.encode(text)
+        if len(units) <= size:
+            return [text]
+        windows = [units[at : at + size] for at in range(0, len(units), size - self.overlap_len)]
+        return windows if self._coder is None else list(map(self._coder.decode, windows))
+
+    def _last_separator(self, window: str) -> re.Match[str] | None:
+        last = deque(self._separator.finditer(window), maxlen=1)
+        if last and last[0].end() == 0:
+            raise ValueError("split_pattern matches only the empty start of a chunk; change it")
+        return last[0] if last else None
+
+    def _cut_characters(self, text: str, size: int) -> Iterator[str]:
+        at = 0
+        while len(text) - at > size:
+            window = text[at : at + size]
+            separator = self._last_separator(window)
+            yield window[: separator.start()] if separator else window
+            at += separator.end() if separator else size - self.overlap_len
+        yield text[at:]
+
+    def _cut_tokens(self, text: str, size: int) -> Iterator[str]:
+        # Tokens depend on where a text starts, so the rest is encoded anew after each cut.
+        cuts_left = len(text.encode()) + 1
+        while len(tokens := self._coder.encode(text)) > size:
+            if (cuts_left := cuts_left - 1) < 0:
+                raise ValueError("the tokenizer adds as many tokens as a cut takes; raise max_len")
+            window = self._coder.decode(tokens[:size])
+            if separator := self._last_separator(window):
+                yield window[: separator.start()]
+                text = text[separator.end() :]
+            else:
+                yield window
+                text = self._coder.decode(tokens[size - self.overlap_len :])
+        yield text
