@@ -10,7 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from dj_core import Indices, Keys, Mask, Texts
-from dj_plugins.dedup import cleaning_kernels as kernels
+from dj_plugins.dedup import text_kernels as kernels
 
 NON_CHARACTER: Final = r"[\s\d" + "".join(f"\\{mark}" for mark in string.punctuation) + "]"
 """Whitespace, digits and ASCII punctuation."""

@@ -40,7 +40,7 @@ class FunctionMapper(Mapper):
     def setup(self) -> None:
         _ = self.function
 
-    def prefers_batch(self, method: str) -> bool:  # type: ignore[override]
+    def prefers_batch(self, method: str) -> bool:
         # A batch is called again when a row fails, which would repeat side effects.
         return self.batched
 

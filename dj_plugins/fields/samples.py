@@ -99,3 +99,11 @@ def _replacements(
     ]
     last = len(rows) - 1
     return [*(whole[at : at + 1] for at in range(last)), whole[last:]]
+
+
+class Verdict(dict[str, Any]):
+    """Stats that carry their verdict, for a filter that judges by more than it exports."""
+
+    def __init__(self, kept: bool, stats: Mapping[str, Any] | None = None) -> None:
+        super().__init__(stats or {})
+        self.kept = kept

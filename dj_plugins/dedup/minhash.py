@@ -1,0 +1,195 @@
+"""Removal of near-duplicates by MinHash."""
+
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt, model_validator
+
+from dj_core import Access, Batch, Deduplicator, Indices, Keys, RowErrors, Selector, Texts
+from dj_plugins.assets import ModelFile
+from dj_plugins.dedup import link_kernels
+from dj_plugins.dedup import signature_kernels as kernels
+from dj_plugins.dedup.shingles import Shingles, Shingling, Tokens
+from dj_plugins.text.models import sentencepiece_file
+
+UID = "__dj__uid"
+
+
+@cache
+def best_bands(threshold: float, permutations: int) -> tuple[int, int]:
+    """The bands and rows with the least area of false positives and negatives. The first wins."""
+    errors: dict[tuple[int, int], float] = {}
+    for rows in range(1, permutations + 1):
+        # The integrals of the chance of a miss, (1 - s**rows)**bands, from 0 to the threshold and
+        # from 0 to 1. Integration by parts gives each from the one for a band fewer.
+        below, whole = threshold, 1.0
+        for bands in range(1, permutations // rows + 1):
+            used = bands * rows
+            below = (threshold * (1 - threshold**rows) ** bands + used * below) / (used + 1)
+            whole = used * whole / (used + 1)
+            errors[bands, rows] = (threshold - below) + (whole - below)
+    return min(errors, key=lambda choice: (round(errors[choice], 14), choice))
+
+
+@cache
+def permutations(count: int) -> NDArray[np.uint64]:
+    """The multipliers and the addends, as two rows."""
+    draw, prime = np.random.RandomState(42).randint, int(kernels.MERSENNE_PRIME)
+    pairs = [[draw(low, prime, dtype=np.uint64) for low in (1, 0)] for _ in range(count)]
+    return np.array(pairs, np.uint64).T.copy()
+
+
+def signatures(shingles: Shingles, pairs: NDArray[np.uint64]) -> NDArray[np.uint32]:
+    """For each row that has shingles, its least hash under each permutation."""
+    out = np.empty((len(shingles.rows), pairs.shape[1]), np.uint32)
+    seen = np.zeros(kernels.SEEN_SLOTS, np.uint64)
+    values = np.empty(np.diff(shingles.offsets).max(initial=0) + kernels.CHUNK, np.uint32)
+    scratch = np.empty((5, pairs.shape[1]), np.uint32)
+    a, b = pairs
+    kernels.min_hashes(shingles.hashes, shingles.offsets, a, b, seen, values, scratch, out)
+    return out
+
+
+class MinHashing(Shingling):
+    """The parameters that turn a text into a key for each band."""
+
+    abstract: ClassVar[bool] = True
+
+    tokenization: Literal["space", "punctuation", "character", "sentencepiece"] = "space"
+    num_permutations: PositiveInt = 256
+    jaccard_threshold: float = Field(0.7, ge=0, le=1)
+    num_bands: PositiveInt | None = None
+    num_rows_per_band: PositiveInt | None = None
+    tokenizer_model: str | None = None
+    model_dir: str | None = None
+
+    @model_validator(mode="after")
+    def _parameters_agree(self) -> Self:
+        if self.tokenization == "sentencepiece" and not self.tokenizer_model:
+            raise ValueError("tokenization: sentencepiece needs a tokenizer_model")
+        needed = (self.num_bands or 0) * (self.num_rows_per_band or 0)
+        if needed > self.num_permutations:
+            raise ValueError(
+                f"num_bands times num_rows_per_band is {needed}, but there are only "
+                f"{self.num_permutations} permutations; raise num_permutations"
+            )
+        return self
+
+    @cached_property
+    def bands(self) -> tuple[int, int]:
+        """How many bands there are, and how many values each has."""
+        if self.num_bands and self.num_rows_per_band:
+            return self.num_bands, self.num_rows_per_band
+        return best_bands(self.jaccard_threshold, self.num_permutations)
+
+    @cached_property
+    def _model(self) -> ModelFile[Any] | None:
+        if self.tokenization != "sentencepiece":
+            return None
+        return sentencepiece_file(self.tokenizer_model or "", self.model_dir)
+
+    def preflight(self) -> None:
+        if self._model:
+            self._model.fetch()
+
+    def fingerprint(self) -> str:
+        return self._model.fingerprint() if self._model else ""
+
+    def tokens(self, texts: Texts) -> Tokens:
+        if self._model is None:
+            return super().tokens(texts)
+        pieces = self._model.load().encode_as_pieces
+        return Tokens.of([pieces(text) for text in texts.to_list()])
+
+    def band_keys(self, texts: Texts) -> Keys:
+        (count, width), shingles = self.bands, self.shingles(texts, "sha1")
+        # Whole vectors of permutations are quicker than just those that the bands use.
+        values = signatures(shingles, permutations(-(-count * width // 32) * 32))
+        hashes = np.empty((len(values), count, 2), np.uint64)
+        kernels.band_keys(values, width, hashes)
+        rows = np.repeat(shingles.rows, count)
+        banded = Keys(rows, hashes.reshape(-1, 2), np.zeros(len(rows), np.uint64))
+        return Keys.concat([banded, shingles.short])
+
+
+class DocumentMinhashDeduplicator(MinHashing, Deduplicator):
+    """Keep the first of the rows whose texts have most of their shingles in common.
+
+    The text is lowercased (`lowercase`), `ignore_pattern` is removed within `time_limit` seconds,
+    and it is cut into tokens by `tokenization`: `space`, `punctuation`, `character`, or
+    `sentencepiece` with the file `tokenizer_model`, looked for in `model_dir` too. A shingle is
+    `window_size` tokens. A text with fewer is a duplicate only of one with the same tokens.
+
+    Rows are duplicates when one band of their `num_permutations` hashes is equal. The bands are
+    chosen to suit `jaccard_threshold`, unless both `num_bands` and `num_rows_per_band` are given.
+    """
+
+    def compute_keys_batch(self, batch: Batch) -> Keys:
+        return self.band_keys(batch.texts(self.text_key))
+
+
+class DocumentMinhashDeduplicatorWithUid(MinHashing, Selector):
+    """Of the rows that `document_minhash_deduplicator` groups, keep the least `__dj__uid`.
+
+    The parameters are the same. Every row needs an integer in `__dj__uid`. The keys of all rows
+    are held in memory.
+    """
+
+    def declared_access(self) -> Access:
+        return super().declared_access() | Access.of([UID])
+
+    def compute_key_batch(self, batch: Batch) -> list[tuple[int, bytes]]:
+        uids = batch.values(UID)
+        error = TypeError(f"the field '{UID}' must hold an integer")
+        if errors := {at: error for at, uid in enumerate(uids) if not isinstance(uid, int)}:
+            raise RowErrors(errors)
+        keys = self.band_keys(batch.texts(self.text_key))
+        keys = keys.take(np.argsort(keys.rows))
+        hashes = np.split(keys.hashes, np.searchsorted(keys.rows, np.arange(1, len(batch))))
+        return [(uid, row.tobytes()) for uid, row in zip(uids, hashes, strict=True)]
+
+    def select(self, keys: Sequence[Any]) -> Indices:
+        # Rows are numbered by uid, so that the root of each group is the row to keep.
+        by_uid = sorted(range(len(keys)), key=lambda row: keys[row][0])
+        hashes = np.frombuffer(b"".join([keys[row][1] for row in by_uid]), "S16")
+        counts = np.array([len(keys[row][1]) // hashes.itemsize for row in by_uid], np.int64)
+        owners = np.repeat(np.arange(len(keys)), counts)
+        _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
+        parents = np.arange(len(keys))
+        link_kernels.unite(owners, owners[firsts[which]], parents)
+        return np.sort(np.array(by_uid, np.int64)[parents == np.arange(len(keys))])
+
+
+class RayTuning(MinHashing):
+    """The parameters that tune Data-Juicer's distributed union-find. They have no effect."""
+
+    abstract: ClassVar[bool] = True
+
+    union_find_parallel_num: int | str = "auto"
+    union_threshold: int | None = 256
+    max_pending_edge_buffer_task: int | None = 20
+    num_edge_buffer_task_returns: int | None = 10
+    max_pending_filter_tasks: int | None = 20
+    num_filter_task_returns: int | None = 10
+    merge_batch_size: int | None = 1000
+    minhash_batch_size: int | str | None = "auto"
+    memory_per_sample: float | None = 0.1
+    actor_memory: int | None = None
+    task_memory: int | None = None
+
+
+class RayBtsMinhashDeduplicator(RayTuning, DocumentMinhashDeduplicator):
+    """`document_minhash_deduplicator` under the name that Data-Juicer's Ray recipes use.
+
+    It runs on every executor. The parameters that tune Ray's tasks have no effect.
+    """
+
+
+class RayBtsMinhashDeduplicatorWithUid(RayTuning, DocumentMinhashDeduplicatorWithUid):
+    """`document_minhash_deduplicator_with_uid` under the name that Data-Juicer's Ray recipes use.
+
+    It runs on every executor. The parameters that tune Ray's tasks have no effect.
+    """

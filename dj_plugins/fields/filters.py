@@ -1,0 +1,137 @@
+"""Filters on the value of any field."""
+
+import sys
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any, ClassVar, Final
+
+from pydantic import Field, field_validator
+
+from dj_core import STATS, Access, Condition, Filter, ReadsOptional, Row, Stats
+from dj_plugins.fields.samples import Verdict
+from dj_plugins.fields.values import as_number
+
+_SUFFIX: Final = "__dj__suffix__"
+_COMPRESSIONS: Final = (".gz", ".zst")
+_CONDITION_STAT: Final = "general_field_filter_condition"
+
+
+class FieldFilter(Filter):
+    """A filter whose stat is a field's value, under the field's name."""
+
+    abstract: ClassVar[bool] = True
+    cost: ClassVar[float] = 0.3
+
+    field_key: ReadsOptional[str] = Field(min_length=1)
+
+    def compute_stats(self, row: Row) -> Stats:
+        return {self.field_key: row.get(self.field_key)}
+
+
+class SpecifiedFieldFilter(FieldFilter):
+    """Keep rows whose field holds one of the given values.
+
+    `field_key` is the field or a dotted path, and `target_value` the values; with none, every row
+    stays. In a list, every item must be one of them. An absent field is null.
+    """
+
+    target_value: list[Any] = []
+
+    def keep(self, stats: Stats) -> bool:
+        if not self.target_value:
+            return True
+        value = stats[self.field_key]
+        items = value if isinstance(value, list | tuple) else [value]
+        return all(item in self.target_value for item in items) != self.reversed_range
+
+
+class SpecifiedNumericFieldFilter(FieldFilter):
+    """Keep rows whose field holds a number from `min_value` to `max_value`.
+
+    `field_key` is the field or a dotted path. A string is read as a number. A row that has no
+    number there is dropped, also with `reversed_range`.
+    """
+
+    min_value: int | float = -sys.maxsize
+    max_value: int | float = sys.maxsize
+
+    def keep(self, stats: Stats) -> bool:
+        number = as_number(stats[self.field_key])
+        return number is not None and self.in_range(number, self.min_value, self.max_value)
+
+
+class GeneralFieldFilter(Filter):
+    """Keep rows that meet a condition, such as `10 < num < 30 and meta.lang in ['en', 'de']`.
+
+    `filter_condition` may use `and`, `or`, `not`, comparisons, signs, literals and dotted field
+    names. `stats.NAME` reads a stat, unless the row has such a field. A comparison with null on
+    either side is false, except `not in`. `reversed_range` has no effect.
+    """
+
+    cost: ClassVar[float] = 0.5
+
+    filter_condition: str = ""
+
+    @field_validator("filter_condition")
+    @classmethod
+    def _is_a_condition(cls, source: str) -> str:
+        return Condition(source).source if source.strip() else ""
+
+    @cached_property
+    def condition(self) -> Condition:
+        return Condition(self.filter_condition or "True")
+
+    @cached_property
+    def _stats_by_name(self) -> dict[str, str]:
+        names = [name for name in self.condition.names if name.startswith("stats.")]
+        return {name: STATS + name.removeprefix("stats") for name in names}
+
+    def declared_access(self) -> Access:
+        return Access.of(optional=[*self.condition.names, *self._stats_by_name.values()])
+
+    def compute_stats(self, row: Row) -> Stats:
+        if not self.filter_condition:
+            return {}
+        values = {name: row.get(name) for name in self.condition.names}
+        for name, stat in self._stats_by_name.items():
+            if name not in row:
+                values[name] = row.get(stat)
+        return {_CONDITION_STAT: self.condition.holds(values)}
+
+    def keep(self, stats: Stats) -> bool:
+        return bool(stats.get(_CONDITION_STAT, True))
+
+
+class SuffixFilter(Filter):
+    """Keep rows that came from files with one of the `suffixes`, such as `.txt` or `.jsonl.gz`.
+
+    A row's `__dj__suffix__` field, where it has one, counts instead of its file. With no suffixes,
+    every row stays. It exports no stat.
+    """
+
+    cost: ClassVar[float] = 0.3
+
+    suffixes: list[str] = []
+
+    @field_validator("suffixes", mode="before")
+    @classmethod
+    def _listed(cls, suffixes: Any) -> Any:
+        return [suffixes] if isinstance(suffixes, str) else suffixes or []
+
+    def declared_access(self) -> Access:
+        return Access.of(optional=[_SUFFIX])
+
+    def compute_stats(self, row: Row) -> Stats:
+        if not self.suffixes:
+            return Verdict(True)
+        if (suffix := row.get(_SUFFIX)) is None:
+            file = PurePosixPath(row.file.lower())
+            suffix = "".join(file.suffixes[-2:]) if file.suffix in _COMPRESSIONS else file.suffix
+        return Verdict((suffix in self.suffixes) != self.reversed_range)
+
+    def keep(self, stats: Stats) -> bool:
+        return stats.kept if isinstance(stats, Verdict) else True
+
+    def reason(self, stats: Stats) -> dict[str, Any]:
+        bound = {"not_in" if self.reversed_range else "in": self.suffixes}
+        return {"stat": _SUFFIX, "value": None, "bound": bound}

@@ -1,0 +1,166 @@
+"""Selectors: they pick and order rows. Each leaves a dataset of one row as it is."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, model_validator
+
+from dj_core import Access, Indices, Row, Selector
+from dj_plugins.fields.values import as_rank, identity
+
+Ratio = Annotated[float, Field(ge=0, le=1)]
+
+
+def _how_many(total: int, ratio: float | None, count: int | None) -> int | None:
+    """The lesser of a share of the total and a count. Zero is as good as not given."""
+    limits = [int(ratio * total)] if ratio else []
+    return min([*limits, count] if count else limits, default=None)
+
+
+def _ranked(keys: Sequence[Any], rows: Sequence[int], descending: bool) -> list[int]:
+    """The rows in order of their numbers, then those without one. Ties keep their order."""
+    numbered = [row for row in rows if keys[row] is not None]
+    numbered.sort(key=keys.__getitem__, reverse=descending)
+    return numbered + [row for row in rows if keys[row] is None]
+
+
+class FieldSelector(Selector):
+    """Selects by one field. With no field named, it selects everything."""
+
+    abstract: ClassVar[bool] = True
+
+    field_key: str = ""
+
+    def declared_access(self) -> Access:
+        return Access.of(optional=[self.field_key] if self.field_key else [])
+
+    def compute_key(self, row: Row) -> Any:
+        return self.key_of(row.get(self.field_key)) if self.field_key else None
+
+    def key_of(self, value: Any) -> Any:
+        return as_rank(value)
+
+    def pick(self, keys: Sequence[Any]) -> list[int] | None:
+        """The rows to output, or `None` for all."""
+        raise NotImplementedError
+
+    def select(self, keys: Sequence[Any]) -> Sequence[int]:
+        picked = self.pick(keys) if len(keys) > 1 and self.field_key else None
+        return range(len(keys)) if picked is None else picked
+
+
+class TopkSpecifiedFieldSelector(FieldSelector):
+    """Keep the rows with the largest values of a field, in that order.
+
+    `field_key` is the field or a dotted path, such as `__dj__stats__.text_len`. Strings are read
+    as numbers, lists are averaged, and rows without a number come last. `top_ratio` is the share
+    of rows to keep and `topk` their number; the lesser wins. `reverse: false` keeps the smallest.
+    """
+
+    top_ratio: Ratio | None = None
+    topk: NonNegativeInt | None = None
+    reverse: bool = True
+
+    def pick(self, keys: Sequence[Any]) -> list[int] | None:
+        count = _how_many(len(keys), self.top_ratio, self.topk)
+        return None if count is None else _ranked(keys, range(len(keys)), self.reverse)[:count]
+
+
+class RangeSpecifiedFieldSelector(FieldSelector):
+    """Keep the rows between two ranks of a field, largest first.
+
+    `field_key` is the field or a dotted path. Strings are read as numbers, lists are averaged, and
+    rows without a number are the smallest. Ranks count from 0 at the smallest. The range starts
+    at `lower_rank` or `lower_percentile` and ends before `upper_rank` or `upper_percentile`; the
+    narrower wins. Unless both ends are given, every row stays.
+    """
+
+    lower_percentile: Ratio | None = None
+    upper_percentile: Ratio | None = None
+    lower_rank: NonNegativeInt | None = None
+    upper_rank: NonNegativeInt | None = None
+
+    @staticmethod
+    def _ranks(total: int, percentile: float | None, rank: int | None) -> list[int]:
+        ranks = [rank, None if percentile is None else int(percentile * total)]
+        return [rank for rank in ranks if rank is not None]
+
+    def pick(self, keys: Sequence[Any]) -> list[int] | None:
+        lower = self._ranks(len(keys), self.lower_percentile, self.lower_rank)
+        upper = self._ranks(len(keys), self.upper_percentile, self.upper_rank)
+        if not (lower and upper):
+            return None
+        ascending = _ranked(keys, range(len(keys)), descending=False)
+        ascending.sort(key=lambda row: keys[row] is not None)
+        under = ascending[: min(upper)]
+        return _ranked(keys, under, descending=True)[: max(len(under) - max(lower), 0)]
+
+
+class FrequencySpecifiedFieldSelector(FieldSelector):
+    """Keep the rows that hold the most frequent values of a field, grouped by value.
+
+    `field_key` is the field or a dotted path; null is a value. `top_ratio` is the share of the
+    distinct values to keep and `topk` their number; the lesser wins. `reverse: false` keeps the
+    rarest.
+    """
+
+    top_ratio: Ratio | None = None
+    topk: NonNegativeInt | None = None
+    reverse: bool = True
+
+    def key_of(self, value: Any) -> bytes:
+        return identity(value)
+
+    def pick(self, keys: Sequence[Any]) -> list[int] | None:
+        groups: dict[bytes, list[int]] = {}
+        for row, key in enumerate(keys):
+            groups.setdefault(key, []).append(row)
+        if (count := _how_many(len(groups), self.top_ratio, self.topk)) is None:
+            return None
+        by_size = sorted(groups.values(), key=len, reverse=self.reverse)
+        return list(chain.from_iterable(by_size[:count]))
+
+
+class TagsSpecifiedFieldSelector(FieldSelector):
+    """Keep the rows whose field holds one of the `target_tags`.
+
+    `field_key` is the field or a dotted path. It must hold one value, not a list or an object.
+    """
+
+    target_tags: list[str | int | float | bool | None] | None = None
+
+    @model_validator(mode="after")
+    def _has_tags(self) -> Self:
+        if self.field_key and self.target_tags is None:
+            raise ValueError("list the values to keep in target_tags")
+        return self
+
+    def key_of(self, value: Any) -> bool:
+        if isinstance(value, list | dict):
+            raise TypeError(
+                f"the field '{self.field_key}' holds a {type(value).__name__}, not one tag; "
+                "specified_field_filter takes lists"
+            )
+        return value in (self.target_tags or ())
+
+    def pick(self, keys: Sequence[Any]) -> list[int]:
+        return [row for row, tagged in enumerate(keys) if tagged]
+
+
+class RandomSelector(Selector):
+    """Keep a random sample of the rows, the same on every run.
+
+    `select_ratio` is the share of rows to keep and `select_num` their number; the lesser wins.
+    A number above the size of the dataset repeats rows.
+    """
+
+    select_ratio: Ratio | None = None
+    select_num: NonNegativeInt | None = None
+
+    def select(self, keys: Sequence[Any]) -> Indices:
+        count = _how_many(len(keys), self.select_ratio, self.select_num)
+        if len(keys) <= 1 or count is None or count == len(keys):
+            return np.arange(len(keys))
+        return np.resize(np.random.default_rng(42).permutation(len(keys)), count)
