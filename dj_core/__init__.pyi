@@ -69,6 +69,8 @@ from .sdk.examples import Example as Example
 
 # Hooks and formats
 from .packs.hooks import hookimpl as hookimpl
+from .runtime.watching import Verdicts as Verdicts
+from .runtime.watching import Watcher as Watcher
 from .packs.registry import Registry as Registry
 from .contracts.formats import BadRow as BadRow
 from .contracts.formats import Chunk as Chunk

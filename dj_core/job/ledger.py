@@ -73,6 +73,8 @@ class Ledger:
         for piece, (span, continues) in outcome.spans.items():
             self._first_lines[piece] = self._next_line if continues else 0
             self._next_line = self._first_lines[piece] + span
+        if outcome.notes and self.recipe.watcher:
+            self.recipe.watcher.collect(outcome.notes, self._first_lines)
         total = self.total
         total.rows_in += outcome.rows_in
         total.rows_out += outcome.rows_out

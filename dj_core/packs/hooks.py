@@ -89,7 +89,7 @@ def dj_draw_graph(history: list[tuple[str, dict[str, Any]]]) -> str | None:
 
 
 @_hookspec
-def dj_command(name: str) -> "Callable[[Namespace, list[str]], int] | None":
+def dj_command(name: str) -> "Callable[[Namespace, dict[str, Any]], int] | None":
     """The body of `dj view` or `dj analyze`: a function of the arguments and the overrides."""
 
 

@@ -21,6 +21,7 @@ from dj_core.recipe.saved import arranged, is_saved_plan, recipe_of
 from dj_core.recipe.settings import Settings
 from dj_core.recipe.validation import Typed, validate
 from dj_core.runtime.options import RunOptions
+from dj_core.runtime.watching import Watcher
 
 _log = logging.getLogger("dj")
 
@@ -36,6 +37,7 @@ class Recipe:
     saved: Plan | None = None
     """The arrangement to run, when the recipe is a saved plan."""
     extra_passes: tuple[Pass, ...] = ()
+    watcher: Watcher | None = None
 
     def history(self, profile: Profile | None = None) -> list[tuple[str, Plan]]:
         """The plan as written and after each pass."""
@@ -60,6 +62,7 @@ class Recipe:
             keep_hashes=settings.keep_hashes_in_res_ds,
             trace_num=settings.trace_num if settings.open_tracer else 0,
             trace_ops=frozenset(settings.op_list_to_trace),
+            watcher=self.watcher,
         )
 
     def to_json(self, plan: Plan | None = None) -> Json:

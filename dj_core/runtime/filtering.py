@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dj_core.contracts.columns import Indices, Mask, to_list
-from dj_core.contracts.errors import DjError, describe_error
+from dj_core.contracts.errors import DjError
 from dj_core.contracts.fields import ABSENT, STATS
 from dj_core.contracts.filter import Filter, StatColumns, Stats
 from dj_core.plan.nodes import Step
@@ -18,6 +18,7 @@ from dj_core.runtime.books import Books, present
 from dj_core.runtime.frame import blank
 from dj_core.runtime.isolate import without
 from dj_core.runtime.sharing import SharedValues
+from dj_core.runtime.watching import Verdicts
 
 _Judged = tuple[dict[str, list[Any]], Mask]
 
@@ -45,22 +46,26 @@ def run_filter(
         return stats, bool(keep_row(stats))
 
     isolated = call_isolated(op, "compute_stats", shared, slots, from_batch, _columns, check_row)
+    watcher = options.watcher if options.watcher and options.watcher.watches(step) else None
     dropped = []
     for part, (stats, keep) in isolated.results:
         for name, values in stats.items():
             frame.set_stat(step.index, name, part, values)
         shared.invalidate(STATS, part)
-        if options.survey:
+        if watcher:
+            watcher.observe(Verdicts(step, frame, part, stats, keep), books.outcome.notes)
+        elif options.survey:
             frame.marks.setdefault(("keep", step.index), blank(len(frame)))[part] = keep.tolist()
         elif not keep.all():
             positions = np.flatnonzero(~keep)
             books.drop(step, part[positions], partial(_reason, op, stats, positions))
             shared.drop(part[positions])
             dropped += part[positions].tolist()
-    if options.survey and isolated.errors:
-        failed = frame.marks.setdefault(("failed", step.index), blank(len(frame)))
-        failed[list(isolated.errors)] = list(map(describe_error, isolated.errors.values()))
-    return without(slots, dropped), {} if options.survey else isolated.errors
+    if watcher and isolated.errors:
+        failed, error = np.array(list(isolated.errors)), next(iter(isolated.errors.values()))
+        verdicts = Verdicts(step, frame, failed, {}, np.zeros(len(failed), bool), error)
+        watcher.observe(verdicts, books.outcome.notes)
+    return without(slots, dropped), {} if watcher or options.survey else isolated.errors
 
 
 def _mapping(stats: Any) -> Mapping[str, Any]:

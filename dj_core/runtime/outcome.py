@@ -63,3 +63,5 @@ class Outcome:
     errors: list[Incident] = field(default_factory=list)
     rejects: list[Incident] = field(default_factory=list)
     traces: defaultdict[int, list[Incident]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[Any] = field(default_factory=list)
+    """What the run's `Watcher`, if it has one, noted."""
