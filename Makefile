@@ -34,8 +34,3 @@ $(BIN)/python:
 	$(BIN)/pip install -q --no-compile torch==2.13.0 uv
 	$(BIN)/uv pip install -q --system-certs -p $(BIN)/python -e ".[all,dev]"
 	touch $@ .venv/.base
-
-# The entry points, the manifest and the op reference follow from the classes.
-docs: .venv/.all
-	$(BIN)/dj pack sync
-	$(BIN)/dj ops --markdown . > docs/ops.md
