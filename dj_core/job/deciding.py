@@ -16,6 +16,7 @@ from dj_core.contracts.records import DictRecords
 from dj_core.job.dedup import Groups, links_of, partitioned, repeated_parts
 from dj_core.plan.nodes import Step
 from dj_core.runtime.books import Books
+from dj_core.runtime.finish import SIDE_FIELDS
 from dj_core.runtime.frame import Frame
 from dj_core.runtime.keys import Decision
 from dj_core.runtime.outcome import Outcome
@@ -126,4 +127,8 @@ def merge_groups(step: Step, frame: Frame, sizes: Indices, books: Books) -> Fram
             firsts.append(first)
             books.outcome.ops[step.index].dropped += size - 1
             books.outcome.ops[step.index].changed += 1
-    return Frame(DictRecords(merged), frame.origins.take(frame.record_of[firsts]))
+    # As edits, the members' stats and meta stay out of the exported rows, like those of any op.
+    sides = [{name: row.pop(name) for name in SIDE_FIELDS if name in row} for row in merged]
+    result = Frame(DictRecords(merged), frame.origins.take(frame.record_of[firsts]))
+    result.edits = {slot: side for slot, side in enumerate(sides) if side}
+    return result
