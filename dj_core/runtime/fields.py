@@ -1,14 +1,17 @@
 """One decoded field of a frame."""
 
+from copy import copy
+from operator import ne
 from typing import Any
 
 import numpy as np
 
-from dj_core.contracts.columns import Indices, Mask, Objects, Texts
+from dj_core.contracts.columns import Indices, Mask, Objects, Texts, to_objects
 from dj_core.contracts.fields import ABSENT
 
 _CONTAINERS = {dict, list}
-_FEW_ROWS = 8
+_GROWTH = 3
+_SLACK = 4096
 
 
 def fresh(value: Any) -> Any:
@@ -20,58 +23,116 @@ def fresh(value: Any) -> Any:
     return value
 
 
+class _Buffer:
+    """The UTF-8 of each slot. It is only appended to, so texts that were handed out stay valid."""
+
+    def __init__(self, slots: int) -> None:
+        self._data = np.zeros(Texts.PADDING, np.uint8)
+        self._used = 0
+        self._starts, self._ends = np.zeros((2, slots), np.int64)
+
+    def get(self, slots: Indices) -> Texts:
+        data = self._data[: max(self._used, Texts.PADDING)]
+        return Texts(data, self._starts[slots], self._ends[slots])
+
+    def snapshot(self) -> "_Buffer":
+        buffer = copy(self)
+        buffer._starts, buffer._ends = self._starts.copy(), self._ends.copy()
+        return buffer
+
+    def put(self, slots: Indices, texts: Texts) -> None:
+        if len(texts.data) > 2 * (texts.ends - texts.starts).sum() + _SLACK:
+            # Such as parts of this very buffer, which would double with each write.
+            texts = Texts.concat([texts])
+        shift, size = self._used, self._used + len(texts.data)
+        if not shift or len(slots) == len(self._starts):
+            # It is full from the start, so the caller's array is never written to.
+            self._data, shift, size = texts.data, 0, len(texts.data)
+        else:
+            if size > len(self._data):
+                self._data, old = np.empty(size * _GROWTH, np.uint8), self._data
+                self._data[:shift] = old[:shift]
+            self._data[shift:size] = texts.data
+        self._starts[slots], self._ends[slots] = texts.starts + shift, texts.ends + shift
+        self._used = size
+
+
 class Field:
-    """The Python value in every slot, and a UTF-8 buffer of the strings, made on demand."""
+    """The value in every slot: as a Python object, as UTF-8, or both. Each is made on demand."""
 
     def __init__(self, values: Objects) -> None:
-        self.values = values
+        self._values = values
         self.types: set[type] = set(map(type, values))
-        self._texts: Texts | None = None
-        self._stale: Mask = np.ones(len(values), bool)
+        self._buffer = _Buffer(len(values))
+        self._encoded: Mask = np.zeros(len(values), bool)
+        self._decoded: Mask = np.ones(len(values), bool)
+
+    @property
+    def values(self) -> Objects:
+        if not self._decoded.all():
+            self._decode(np.arange(len(self._values)))
+        return self._values
+
+    def _decode(self, slots: Indices) -> None:
+        if len(slots := slots[~self._decoded[slots]]):
+            self._values[slots] = to_objects(self._buffer.get(slots).to_list())
+            self._decoded[slots] = True
 
     def set(self, slots: Indices, values: Objects) -> None:
-        self.values[slots] = values
+        self._values[slots] = values
         self.types.update(map(type, values))
-        self._stale[slots] = True
+        self._encoded[slots], self._decoded[slots] = False, True
+
+    def is_encoded(self, slots: Indices) -> bool:
+        return bool(self._encoded[slots].all())
+
+    def set_texts(self, slots: Indices, texts: Texts) -> Indices:
+        """Replace encoded strings without decoding any, and return the slots that changed."""
+        old = self._buffer.get(slots)
+        differs = old.ends - old.starts != texts.ends - texts.starts
+        alike = np.flatnonzero(~differs)
+        before, after = (map(bytes, side.take(alike).utf8()) for side in (old, texts))
+        differs[alike] = np.fromiter(map(ne, before, after), bool, len(alike))
+        if len(changed := slots[differs]):
+            self._buffer.put(changed, texts.take(np.flatnonzero(differs)))
+            self._decoded[changed] = False
+        return changed
+
+    def snapshot(self) -> "Field":
+        """A copy to read from, which later writes leave as it is. No text is copied or decoded."""
+        field = copy(self)
+        field._values, field._decoded = self._values.copy(), self._decoded.copy()
+        field._buffer = self._buffer.snapshot()
+        return field
 
     def inherit(self, parents: Indices) -> None:
-        self.values = np.concatenate([self.values, self.values[parents]])
-        self._stale = np.ones(len(self.values), bool)
-        self._texts = None
+        self._values = np.concatenate([self.values, self.values[parents]])
+        self._buffer = _Buffer(len(self._values))
+        self._encoded = np.zeros(len(self._values), bool)
+        self._decoded = ~self._encoded
 
     def read(self, slots: Indices) -> list[Any]:
-        values: list[Any] = self.values[slots].tolist()
+        self._decode(slots)
+        values: list[Any] = self._values[slots].tolist()
         return [fresh(value) for value in values] if self.types & _CONTAINERS else values
 
     def unusable(self, slots: Indices, text: bool) -> dict[int, str]:
         """By position, what is wrong with values that are missing, null or, for text, no string."""
         if self.types <= {str} or not (text or self.types & {type(None), type(ABSENT)}):
             return {}
+        # A value that is out of date is a string, as is the one that replaces it.
         return {
             position: _fault(value)
-            for position, value in enumerate(self.values[slots].tolist())
+            for position, value in enumerate(self._values[slots].tolist())
             if value is None or value is ABSENT or (text and not isinstance(value, str))
         }
 
     def texts(self, slots: Indices) -> Texts:
         """The strings in these slots, which must all hold one."""
-        stale = slots[self._stale[slots]]
-        if self._texts is not None and not len(stale):
-            return self._texts.take(slots)
-        encoded = Texts.from_strings(self.values[stale].tolist())
-        if self._texts is not None and len(slots) * _FEW_ROWS < len(self.values):
-            # Appending would copy the whole buffer for the sake of a few rows.
-            return Texts.from_strings(self.values[slots].tolist())
-        if self._texts is None or len(stale) == len(self.values):
-            data, shift = encoded.data, 0
-            starts, ends = np.zeros((2, len(self.values)), np.int64)
-        else:
-            data, shift = np.concatenate([self._texts.data, encoded.data]), len(self._texts.data)
-            starts, ends = self._texts.starts.copy(), self._texts.ends.copy()
-        starts[stale], ends[stale] = encoded.starts + shift, encoded.ends + shift
-        self._texts = Texts(data, starts, ends)
-        self._stale[stale] = False
-        return self._texts.take(slots)
+        if len(missing := slots[~self._encoded[slots]]):
+            self._buffer.put(missing, Texts.from_strings(self._values[missing].tolist()))
+            self._encoded[missing] = True
+        return self._buffer.get(slots)
 
 
 def _fault(value: Any) -> str:

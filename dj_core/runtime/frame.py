@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from dj_core.contracts.columns import Indices, Objects, to_objects
+from dj_core.contracts.columns import Indices, Mask, Objects, Texts, to_objects
 from dj_core.contracts.fields import (
     ABSENT,
     STATS,
@@ -60,7 +60,9 @@ class Frame:
         self.records = records
         self.origins = origins
         self.record_of: Indices = np.arange(len(records))
-        self.edits: dict[int, dict[str, Any]] = {}
+        self._edits: dict[int, dict[str, Any]] = {}
+        self._unnoted: dict[str, Mask] = {}
+        """By field, the slots that were written as UTF-8, and are not in `_edits` yet."""
         self.stats: dict[tuple[int, str], Objects] = {}
         """By the index of the step that wrote them, so that the order of execution is moot."""
         self.marks: dict[Any, Objects] = {}
@@ -75,7 +77,31 @@ class Frame:
         return len(self.record_of)
 
     def __getstate__(self) -> dict[str, Any]:
+        self._note_edits()
         return {**vars(self), "_fields": {}}
+
+    @property
+    def edits(self) -> dict[int, dict[str, Any]]:
+        """By slot, the top-level fields that ops wrote."""
+        self._note_edits()
+        return self._edits
+
+    @edits.setter
+    def edits(self, edits: dict[int, dict[str, Any]]) -> None:
+        self._edits = edits
+
+    def _note_edits(self, among: Indices | None = None) -> None:
+        for name, unnoted in list(self._unnoted.items()):
+            slots = np.flatnonzero(unnoted) if among is None else among[unnoted[among]]
+            self._note(name, slots, self._top(name).read(slots))
+            unnoted[slots] = False
+            if among is None:
+                del self._unnoted[name]
+
+    def _note(self, name: str, slots: Indices, values: Sequence[Any]) -> None:
+        for slot, value in zip(slots.tolist(), values, strict=True):
+            # A new dict each time: children and loops keep the old one as a snapshot.
+            self._edits[slot] = {**self._edits.get(slot, {}), name: value}
 
     def field(self, path: str) -> Field:
         if overlap(path, STATS):
@@ -91,7 +117,7 @@ class Frame:
     def _top(self, name: str) -> Field:
         if (key := f":{name}") not in self._fields:
             values = to_objects(self.records.column(name))[self.record_of]
-            for slot, edit in self.edits.items():
+            for slot, edit in self._edits.items():
                 if name in edit:
                     values[slot] = edit[name]
             self._fields[key] = Field(values)
@@ -132,8 +158,14 @@ class Frame:
             self.stats[step, name] = blank(len(self))
         self.stats[step, name][slots] = to_objects(values)
 
-    def write(self, path: str, slots: Indices, values: Sequence[Any]) -> Indices:
+    def write(self, path: str, slots: Indices, values: Sequence[Any] | Texts) -> Indices:
         """Write a field, and return the slots whose value that changed."""
+        if isinstance(values, Texts):
+            if "." in path or path == STATS or not self._top(path).is_encoded(slots):
+                return self.write(path, slots, values.to_list())
+            changed = self._top(path).set_texts(slots, values)
+            self._unnoted.setdefault(path, np.zeros(len(self), bool))[changed] = True
+            return changed
         old = self.field(path).values[slots].tolist()
         differ = [at for at, value in enumerate(values) if not same_value(old[at], value)]
         slots, values = slots[differ], [values[at] for at in differ]
@@ -158,9 +190,9 @@ class Frame:
 
     def _write_top(self, name: str, slots: Indices, values: Sequence[Any]) -> None:
         self._top(name).set(slots, to_objects(values))
-        for slot, value in zip(slots.tolist(), values, strict=True):
-            # A new dict each time: children and loops keep the old one as a snapshot.
-            self.edits[slot] = {**self.edits.get(slot, {}), name: value}
+        if name in self._unnoted:
+            self._unnoted[name][slots] = False
+        self._note(name, slots, values)
         for key, nested in self._fields.items():
             if key[0] == "/" and overlap(key[1:], name):
                 rows = self._holders(key[1:], slots)
@@ -176,11 +208,11 @@ class Frame:
 
     def add_children(self, parents: Indices) -> Indices:
         """New slots, each a copy of its parent."""
-        children = np.arange(len(self), len(self) + len(parents))
+        edits, children = self.edits, np.arange(len(self), len(self) + len(parents))
         self.record_of = np.concatenate([self.record_of, self.record_of[parents]])
         for child, parent in zip(children.tolist(), parents.tolist(), strict=True):
-            if parent in self.edits:
-                self.edits[child] = self.edits[parent]
+            if parent in edits:
+                edits[child] = edits[parent]
         tables: list[dict[Any, Objects]] = [self.stats, self.marks]
         for table in tables:
             for key, column in table.items():
@@ -204,7 +236,8 @@ class Frame:
         """A frame of just these rows, in this order."""
         records = self.record_of[slots]
         frame = Frame(self.records.take(records), self.origins.take(records))
-        if edits := self.edits:
+        self._note_edits(slots)
+        if edits := self._edits:
             frame.edits = {at: edits[s] for at, s in enumerate(slots.tolist()) if s in edits}
         frame.stats = {key: column[slots] for key, column in self.stats.items()}
         frame.marks = {key: column[slots] for key, column in self.marks.items()}

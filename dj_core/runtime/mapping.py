@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dj_core.contracts.columns import Indices, to_list
+from dj_core.contracts.columns import ColumnLike, Indices, Texts, to_list
 from dj_core.contracts.fields import EVERY_FIELD
 from dj_core.contracts.mapper import Mapped, Mapper, Patch, Update
 from dj_core.plan.nodes import Step
@@ -13,7 +13,7 @@ from dj_core.runtime.batch import ContractError, call_isolated, sized
 from dj_core.runtime.books import Books, present
 from dj_core.runtime.sharing import SharedValues
 
-_Writes = dict[str, tuple[list[int], list[Any]]]
+_Writes = Mapping[str, tuple[list[int] | Indices, list[Any] | Texts]]
 
 
 def run_mapper(
@@ -25,8 +25,8 @@ def run_mapper(
     for part, result in isolated.results:
         writes: _Writes
         if isinstance(result, Patch):
-            rows = part[result.rows].tolist()
-            writes = {path: (rows, to_list(values)) for path, values in result.columns.items()}
+            rows = part[result.rows]
+            writes = {path: (rows, _plain(values)) for path, values in result.columns.items()}
         else:
             writes = _gather(_split(step, part, result, shared, books, replaced))
         _check_declared(op, list(writes))
@@ -45,17 +45,21 @@ def apply_updates(
 
 def write_all(step: Step, writes: _Writes, shared: SharedValues, books: Books) -> None:
     frame, room = shared.frame, books.trace_room(step)
-    before = {path: frame.field(path).values.copy() for path in writes} if room else {}
-    changed: set[int] = set()
+    before = {path: frame.field(path).snapshot() for path in writes if room}
+    changed = np.zeros(len(frame), bool)
     for path, (rows, values) in writes.items():
-        if len(differ := frame.write(path, np.array(rows, np.int64), values)):
+        if len(differ := frame.write(path, np.asarray(rows, np.int64), values)):
             shared.invalidate(path, differ)
-            changed.update(differ.tolist())
-    books.outcome.ops[step.index].changed += len(changed)
-    for slot in sorted(changed)[:room] if room else ():
-        old = present({path: values[slot] for path, values in before.items()})
-        new = present({path: frame.field(path).values[slot] for path in before})
-        books.trace(step, slot, {"before": old, "after": new})
+            changed[differ] = True
+    books.outcome.ops[step.index].changed += int(changed.sum())
+    for slot in np.flatnonzero(changed)[:room].tolist():
+        old = {path: field.read(np.array([slot]))[0] for path, field in before.items()}
+        new = {path: frame.field(path).read(np.array([slot]))[0] for path in before}
+        books.trace(step, slot, {"before": present(old), "after": present(new)})
+
+
+def _plain(column: ColumnLike) -> list[Any] | Texts:
+    return column if isinstance(column, Texts) else to_list(column)
 
 
 def _checked(result: Any) -> Mapped:
@@ -76,7 +80,7 @@ def _from_batch(result: Any, rows: int) -> Patch | list[Mapped]:
         return [_checked(row) for row in sized(result, rows)]
     positions = np.arange(rows)[result.rows]
     return Patch(
-        positions, {k: to_list(sized(v, len(positions))) for k, v in result.columns.items()}
+        positions, {k: _plain(sized(v, len(positions))) for k, v in result.columns.items()}
     )
 
 
@@ -114,7 +118,7 @@ def _no_rows(position: int) -> dict[str, Any]:
 
 
 def _gather(updates: Mapping[int, Update]) -> _Writes:
-    writes: _Writes = {}
+    writes: dict[str, tuple[list[int], list[Any]]] = {}
     for slot, update in updates.items():
         for path, value in update.items():
             rows, values = writes.setdefault(path, ([], []))
