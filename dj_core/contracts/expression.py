@@ -11,6 +11,8 @@ _Evaluate = Callable[[Mapping[str, Any]], Any]
 
 MAX_CONDITION_DEPTH = 100
 
+# Read as field names, these would be null, and `flag == true` would silently never hold.
+_YAML_LITERALS = {"true": True, "false": False, "null": None}
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -87,6 +89,8 @@ class Condition:
         match node:
             case ast.Constant(value=value):
                 return lambda _: value
+            case ast.Name(id=word) if word in _YAML_LITERALS:
+                return lambda _: _YAML_LITERALS[word]
             case ast.Name() | ast.Attribute() if (name := _dotted(node)) is not None:
                 self._names[name] = None
                 return lambda values: values[name]

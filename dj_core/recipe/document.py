@@ -18,6 +18,7 @@ _LIMITS = {
     "DJ_MAX_RECIPE_VALUES": "200000",
     "DJ_MAX_RECIPE_DEPTH": "200",
 }
+_NO_BREAK_SPACE = re.compile(r"(?m)(?:^ *-?|:)\xa0")
 _TAG = "tag:yaml.org,2002:"
 
 # YAML 1.2's scalars. PyYAML's own are 1.1's, where `no` is false, `16:9` is 969 and `1e5` is text.
@@ -120,16 +121,27 @@ def parse_document(content: bytes | str, name: str) -> Document:
         document.data = _Converter(document).convert(root, ()) if root else None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = ", ".join(filter(None, (error.context, error.problem)))
-        if "'\\t'" in problem:
-            problem = "YAML allows no tab here; use spaces"
-        raise RecipeError([f"{name}, line {line}: {problem}"]) from None
+        raise RecipeError([f"{name}, line {line}: {_cause(error, content)}"]) from None
     except yaml.reader.ReaderError as error:
         cause = f"byte {error.position} is not text ({error.reason})"
         raise RecipeError([f"{name}: {cause}; save the file as UTF-8"]) from None
     except RecursionError:
         raise RecipeError([f"{name}: it nests too deeply, or an alias holds itself"]) from None
     return document
+
+
+def _cause(error: yaml.MarkedYAMLError, content: bytes | str) -> str:
+    """PyYAML's words, or plainer ones for the mistakes that pasting and editors make."""
+    problem = ", ".join(filter(None, (error.context, error.problem)))
+    if "'\\t'" in problem:
+        return "YAML allows no tab here; use spaces"
+    if "'`'" in problem:
+        return "a backtick cannot start a value; remove Markdown's ``` lines, or quote the value"
+    text = content if isinstance(content, str) else content.decode(errors="replace")
+    if found := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"{problem}; line {line} has a no-break space where YAML needs a plain one"
+    return problem
 
 
 class _Converter:

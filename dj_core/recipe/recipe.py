@@ -103,7 +103,7 @@ def load_recipe(
 ) -> Recipe:
     """Validate a recipe or a saved plan, from a file or a dict.
 
-    `overrides` are by setting or by `OP.PARAM`. Raises `RecipeError` with every mistake.
+    `overrides` are by setting, `SETTING.KEY` or `OP.PARAM`. Raises `RecipeError` with every mistake.
     """
     document = Document(source) if isinstance(source, Mapping) else read_document(Path(source))
     saved = document.data if is_saved_plan(document.data) else None
@@ -139,8 +139,17 @@ class _Loader:
         }
         for key, value in overrides.items():
             owner, _, param = key.partition(".")
-            if param and owner not in ACCEPTED:
+            if param and owner in Settings.model_fields:
+                self._override_within(owner, param, value)
+            elif param and owner not in ACCEPTED:
                 self.op_overrides.setdefault(owner, {})[param] = value
+
+    def _override_within(self, setting: str, key: str, value: Any) -> None:
+        given = self.top.get(setting)
+        given = given.read(dict) if isinstance(given, Typed) else given
+        value = value.read(str | list[Any] | None) if isinstance(value, Typed) else value
+        merged = {**(given if isinstance(given, Mapping) else {}), key: value}
+        self.top[setting] = self.overridden[setting] = merged
 
     def report(self, location: Location, message: str) -> None:
         overridden = bool(location) and location[0] in self.overridden

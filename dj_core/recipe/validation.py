@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -56,16 +56,33 @@ def validate(model: type[M], values: Mapping[str, Any], report: Report, noun: st
     for mistake in mistakes:
         location, key = mistake["loc"], next(iter(mistake["loc"]), "")
         if mistake["type"] == "extra_forbidden":
-            hint = did_you_mean(str(key), fields) if len(location) == 1 else ""
+            hint = did_you_mean(str(location[-1]), _keys_at(model, location[:-1]))
             report(location, f"unknown {noun} '{'.'.join(map(str, location))}'.{hint}")
         elif key not in reported or not key:
-            report(location, _worded(key, mistake))
+            report(location, _worded(_dotted(model, location), mistake))
         reported.add(key)
     faulty = reported & values.keys()
     if faulty:
         rest = {key: value for key, value in values.items() if key not in faulty}
         _report_crossed(model, rest, report)
     return None
+
+
+def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:
+    """The keys of the model that stands at a location within a type, if one does."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys_at(inner, location)]
+    fields = annotation.model_fields
+    names = tuple(part for part in location if isinstance(part, str))
+    if not names:
+        return list(fields)
+    return _keys_at(fields[names[0]].annotation, names[1:]) if names[0] in fields else []
+
+
+def _dotted(model: type[BaseModel], location: tuple[str | int, ...]) -> str:
+    """The keys of a location, without pydantic's names for positions and members of unions."""
+    keys = [part for at, part in enumerate(location) if part in _keys_at(model, location[:at])]
+    return ".".join(map(str, keys or location[:1]))
 
 
 def _report_crossed(model: type[BaseModel], values: Mapping[str, Any], report: Report) -> None:
@@ -81,7 +98,7 @@ def _report_crossed(model: type[BaseModel], values: Mapping[str, Any], report: R
         return
 
 
-def _worded(key: str | int, mistake: Any) -> str:
+def _worded(key: str, mistake: Any) -> str:
     if mistake["type"] == "missing":
         return f"'{'.'.join(map(str, mistake['loc']))}' is required"
     if mistake["type"] == "value_error":

@@ -72,6 +72,7 @@ def test_texts_keep_their_rows_through_take_concat_and_arrow():
         ("-a.b in [-2, 3]", True),
         ("c == None", False),
         ("c != 1", False),
+        ("(a.b == 2) == true and not false and not null", True),
         ("c not in [1]", True),
         ("c or 'b' in 'abc'", True),
     ],

@@ -108,6 +108,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
         ("process:\n\t- text_length_filter:\n", "line 2: YAML allows no tab"),
         (b"project_name: caf\xe9\n", "save the file as UTF-8"),
         ("", "is no recipe"),
+        ("```yaml\nnp: 1\n```\n", "line 1: .* remove Markdown"),
+        ("np:\xa01\nprocess: []\n", "line 1 has a no-break space"),
+        ("read_options: {delimter: ';'}", "'read_options.delimter'. Did you mean 'delimiter'"),
+        ("read_options: {skip_rows: few}", "read_options.skip_rows should be a valid integer"),
         ("process: !!python/name:os.system x", "write a plain value"),
         ("process: &a [*a]", "alias holds itself"),
         (BOMB, "DJ_MAX_RECIPE_VALUES"),
@@ -122,6 +126,12 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
 def test_refusals_name_the_cause(load, content, words):
     with pytest.raises(UsageError, match=words):
         load(content)
+
+
+def test_an_override_reaches_into_a_setting(load):
+    overrides = ("--read_options.skip_rows", "2", "--read_options.column_names", "[a, b]")
+    options = load("read_options: {delimiter: ;}", *overrides).settings.read_options
+    assert (options.delimiter, options.skip_rows, options.column_names) == (";", 2, ["a", "b"])
 
 
 def test_overrides(load):
