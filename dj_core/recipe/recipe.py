@@ -103,7 +103,7 @@ def load_recipe(
 ) -> Recipe:
     """Validate a recipe or a saved plan, from a file or a dict.
 
-    `overrides` are by setting, `SETTING.KEY` or `OP.PARAM`. Raises `RecipeError` with every mistake.
+    `overrides` are by setting, `SETTING.KEY` or `OP.PARAM`. A `RecipeError` has every mistake.
     """
     document = Document(source) if isinstance(source, Mapping) else read_document(Path(source))
     saved = document.data if is_saved_plan(document.data) else None

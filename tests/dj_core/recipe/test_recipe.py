@@ -94,7 +94,8 @@ def test_a_recipe_as_windows_saves_it(load, encoding):
 
 def test_anchors_and_merges(load):
     recipe = load(
-        "process:\n- words_num_filter: &a {min_num: 3, max_num: 9}\n- words_num_filter: {<<: *a, min_num: 4}"
+        "process:\n- words_num_filter: &a {min_num: 3, max_num: 9}\n"
+        "- words_num_filter: {<<: *a, min_num: 4}"
     )
     assert [(op.min_num, op.max_num) for op in ops_of(recipe)] == [(3, 9), (4, 9)]
 
@@ -136,7 +137,8 @@ def test_an_override_reaches_into_a_setting(load):
 
 def test_overrides(load):
     recipe = load(
-        "np: 1\nprocess: [words_num_filter: {min_num: 3}, replace_content_mapper, words_num_filter]",
+        "np: 1\n"
+        "process: [words_num_filter: {min_num: 3}, replace_content_mapper, words_num_filter]",
         *("--np", "2", "--words_num_filter.min_num=1e1", "--open_tracer", "--export_path", "007"),
         *("--replace_content_mapper.repl", "12", "--op_list_to_trace", "[words_num_filter]"),
     )
