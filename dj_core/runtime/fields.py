@@ -93,7 +93,8 @@ class Field:
         alike = np.flatnonzero(~differs)
         before, after = (map(bytes, side.take(alike).utf8()) for side in (old, texts))
         differs[alike] = np.fromiter(map(ne, before, after), bool, len(alike))
-        if len(changed := slots[differs]):
+        changed: Indices = slots[differs]
+        if len(changed):
             self._buffer.put(changed, texts.take(np.flatnonzero(differs)))
             self._decoded[changed] = False
         return changed

@@ -81,7 +81,7 @@ def _fitting(step: _Step, first: int, chars: str, categories: dict[str, Mask]) -
 
 def _unstable(form: Form, first: int, chars: str) -> Mask:
     """Characters without which a text is certain to be in normal form."""
-    unstable = np.fromiter(map(unicodedata.combining, chars), np.uint8, len(chars)) != 0
+    unstable: Mask = np.fromiter(map(unicodedata.combining, chars), np.uint8, len(chars)) != 0
     if first == 0:
         unstable[_HANGUL_VOWELS_AND_FINALS] = True
         unstable[ord("가") : ord("힣") + 1] = form.endswith("D")

@@ -98,7 +98,8 @@ def _macros(text: str) -> dict[str, str]:
 
 def _expand(run: str, name: str, value: str) -> str:
     """A use takes the next character with it, even the backslash of another use."""
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for use in _USE.finditer(run):
         if use[0] == name and not (pieces and use.start() == done):
             pieces += [run[done : use.start()], value]
