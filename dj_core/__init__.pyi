@@ -74,7 +74,9 @@ from .runtime.watching import Watcher as Watcher
 from .packs.registry import Registry as Registry
 from .contracts.formats import BadRow as BadRow
 from .contracts.formats import Chunk as Chunk
+from .contracts.formats import NewShard as NewShard
 from .contracts.formats import Piece as Piece
+from .contracts.formats import ReadyPiece as ReadyPiece
 from .contracts.formats import Reader as Reader
 from .contracts.formats import Writer as Writer
 from .contracts.graph import Graph as Graph
@@ -84,6 +86,11 @@ from .contracts.records import DictRecords as DictRecords
 from .contracts.records import Edits as Edits
 from .contracts.records import Records as Records
 from .contracts.records import Rows as Rows
+from .contracts.json_values import JsonNumber as JsonNumber
+from .contracts.json_values import Unwritable as Unwritable
+from .contracts.json_values import decode_json as decode_json
+from .contracts.json_values import json_text as json_text
+from .io.files import InputFile as InputFile
 from .io.jsonl import JsonRecords as JsonRecords
 
 # Plans and passes

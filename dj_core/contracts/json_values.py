@@ -96,6 +96,11 @@ def encode_fields(row: Mapping[str, Any]) -> bytes:
         raise
 
 
+def json_text(name: str, value: Any) -> str:
+    """The value of the field `name` as JSON, digit for digit. Raises `Unwritable`."""
+    return encode_fields({name: value})[len(JSON_ENCODER.encode(name)) + 2 : -1].decode()
+
+
 def _check_encodes(name: str, value: Any) -> None:
     try:
         JSON_ENCODER.encode({name: value})

@@ -10,7 +10,7 @@ from dj_core.contracts.columns import Indices
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import ABSENT
 from dj_core.contracts.json_values import JSON_ENCODER as JSON_ENCODER
-from dj_core.contracts.json_values import encode_fields
+from dj_core.contracts.json_values import encode_fields, loosened
 
 Edits = Mapping[int, Mapping[str, Any]]
 """By row, the top-level fields that ops wrote. `ABSENT` removes a field."""
@@ -40,6 +40,10 @@ class Records(ABC):
     def view(self, row: int) -> dict[str, Any]:
         """One row, to be read and not changed, where that is cheaper than a copy."""
         return self.to_dict(row)
+
+    def names(self) -> list[str]:
+        """The fields that the source states, as in a header, even if there is no row."""
+        return []
 
     @abstractmethod
     def take(self, rows: Indices) -> Self: ...
@@ -114,8 +118,18 @@ class Rows:
     def __len__(self) -> int:
         return len(self.records)
 
-    def json_lines(self) -> list[bytes]:
-        return self.records.json_lines(self.edits)
+    def json_lines(self, binary: str = "error", non_finite: str = "error") -> list[bytes]:
+        """Raises `RowErrors`. The arguments are those of `export_extra_args`."""
+        try:
+            return self.records.json_lines(self.edits)
+        except RowErrors as failed:
+            if binary == non_finite == "error":
+                raise
+            edits = dict(self.edits)
+            for row in failed.errors:
+                values = {**self.records.view(row), **edits.get(row, {})}
+                edits[row] = loosened(values, binary, non_finite)
+            return self.records.json_lines(edits)
 
     def to_dicts(self) -> list[dict[str, Any]]:
         return [edited(self.records.to_dict(i), self.edits.get(i, {})) for i in range(len(self))]

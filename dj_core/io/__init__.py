@@ -1,1 +1,1 @@
-"""Finds the input, reads and writes JSONL, and publishes the output."""
+"""Finds the input, reads JSON and text, writes JSON, and publishes the output."""

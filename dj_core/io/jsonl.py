@@ -1,7 +1,12 @@
-"""JSON Lines. Only the fields that ops read are decoded, and the rest keep their bytes."""
+"""JSON rows. Only the fields that ops read are decoded, and the rest keep their bytes."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+import codecs
+import io
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -13,22 +18,38 @@ import numpy as np
 
 from dj_core.contracts.columns import Indices
 from dj_core.contracts.fields import ABSENT
-from dj_core.contracts.formats import BadRow, Chunk, Piece, Reader, Writer
-from dj_core.contracts.records import JSON_ENCODER, Edits, Records, Rows, edited
+from dj_core.contracts.formats import BadRow, Chunk
+from dj_core.contracts.json_values import JSON_ENCODER, decode_json, encode_fields, exact_float
+from dj_core.contracts.records import Edits, Records, edited
+from dj_core.io.encodings import shown, utf8_error
+from dj_core.io.files import SHOWN_BYTES, too_long
+from dj_core.io.json_scan import nested_too_deep
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_ANY = msgspec.json.Decoder()
+_NEEDS_ESCAPES = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
+_REFUSED = (ValueError, RecursionError)
+_FEW_FIELDS = 16
+_FRAMES_PER_LEVEL = 4
+# Besides white space: the mark of a file that was appended, and DOS's end of file.
+_DEBRIS = re.compile(b"(?:" + codecs.BOM_UTF8 + rb"|\x1a\Z|\s)*")
 
 
-@lru_cache(maxsize=64)
-def _decoder(fields: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
-    names = {f"f{at}": field for at, field in enumerate(fields)}
-    row = msgspec.defstruct("Row", [(name, Any, ABSENT) for name in names], rename=names, gc=False)
-    return msgspec.json.Decoder(row)
+@lru_cache(maxsize=256)
+def _decoder(fields: tuple[str, ...], others: tuple[str, ...] | None = None) -> Any:
+    """Decodes `fields`. Given `others`, it keeps those as bytes and allows no further ones."""
+    names = {f"f{at}": field for at, field in enumerate((*fields, *(others or ())))}
+    members = [
+        (name, Any, ABSENT) if field in fields else (name, msgspec.Raw, msgspec.Raw(b""))
+        for name, field in names.items()
+    ]
+    row = msgspec.defstruct(
+        "Row", members, rename=names, gc=False, forbid_unknown_fields=others is not None
+    )
+    return msgspec.json.Decoder(row, float_hook=exact_float)
 
 
-def _columns(rows: list[Any], fields: Sequence[str]) -> dict[str, list[Any]]:
-    return {field: list(map(attrgetter(f"f{at}"), rows)) for at, field in enumerate(fields)}
+def _cells(rows: list[Any], at: int) -> list[Any]:
+    return list(map(attrgetter(f"f{at}"), rows))
 
 
 class JsonRecords(Records):
@@ -44,18 +65,23 @@ class JsonRecords(Records):
     def column(self, name: str) -> list[Any]:
         if name in self._decoded:
             return self._decoded[name]
-        return _columns(list(map(_decoder((name,)).decode, self.lines)), [name])[name]
+        if not _NEEDS_ESCAPES.search(name):
+            with suppress(ValueError):
+                return _cells(list(map(_decoder((name,)).decode, self.lines)), 0)
+        return [decode_json(line).get(name, ABSENT) for line in self.lines]
 
     def to_dict(self, row: int) -> dict[str, Any]:
-        values: dict[str, Any] = _ANY.decode(self.lines[row])
+        values: dict[str, Any] = decode_json(self.lines[row])
         return values
 
     def take(self, rows: Indices) -> Self:
         # Knowing that no row has a field costs nothing to keep, and saves a second parse.
         absent = [
-            name for name, cells in self._decoded.items() if cells.count(ABSENT) == len(cells)
+            name
+            for name, cells in self._decoded.items()
+            if cells and cells[0] is ABSENT and cells.count(ABSENT) == len(cells)
         ]
-        lines = [self.lines[row] for row in rows.tolist()]
+        lines = list(map(self.lines.__getitem__, rows.tolist()))
         return type(self)(lines, dict.fromkeys(absent, [ABSENT] * len(lines)))
 
     @classmethod
@@ -68,59 +94,121 @@ class JsonRecords(Records):
     def json_line(self, row: int, edit: Mapping[str, Any]) -> bytes:
         if not edit:
             return self.lines[row]
-        return JSON_ENCODER.encode(edited(_MEMBERS.decode(self.lines[row]), edit))
+        try:
+            members: dict[str, Any] = _MEMBERS.decode(self.lines[row])
+        except ValueError:
+            members = self.to_dict(row)
+        return encode_fields(edited(members, edit))
 
     def json_lines(self, edits: Edits) -> list[bytes]:
-        return self._encode_into(self.lines.copy(), edits, edits)
+        lines = self.lines.copy()
+        if {type(value) for edit in edits.values() for value in edit.values()} == {str}:
+            decode, encode = _MEMBERS.decode, JSON_ENCODER.encode
+            with suppress(ValueError):
+                for row, edit in edits.items():
+                    members: dict[str, Any] = decode(lines[row])
+                    members.update(edit)
+                    lines[row] = encode(members) if edit else lines[row]
+                return lines
+        return self._encode_into(lines, edits, edits)
 
 
-def parse_lines(data: bytes, fields: Sequence[str]) -> Chunk:
-    lines = data.split(b"\n")
-    if not lines[-1]:
-        lines.pop()
-    decode = _decoder(tuple(fields)).decode
-    good, numbers, rows, bad = [], [], [], []
-    for number, line in enumerate(lines, 1):
-        if line := line.strip():
+@dataclass(frozen=True)
+class JsonParser:
+    """Checks rows, and decodes some of their fields."""
+
+    max_row_size: int
+    max_nesting: int
+
+    def __call__(self, data: bytes, fields: Sequence[str]) -> Chunk:
+        """One row on each line."""
+        lines = io.BytesIO(data).readlines()
+        return self.parse(data, lines, np.arange(1, len(lines) + 1), len(lines), fields)
+
+    def parse(
+        self, data: bytes, texts: list[bytes], numbers: Indices, span: int, fields: Sequence[str]
+    ) -> Chunk:
+        """`texts` add up to `data`, and each is one row or blank."""
+        if (frames := 200 + _FRAMES_PER_LEVEL * self.max_nesting) > sys.getrecursionlimit():
+            sys.setrecursionlimit(frames)
+        wanted = tuple(field for field in fields if not _NEEDS_ESCAPES.search(field))
+        lines = list(map(bytes.strip, texts))
+        refused = self._past_limits(data, texts, lines)
+        rows = None if refused else _decode_clean(data, lines, wanted)
+        if rows is not None:
+            columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
+            return Chunk(JsonRecords(lines, columns), numbers, span)
+        decoder, rows, kept, bad = _decoder(wanted), [], [], []
+        for at, line in enumerate(lines):
+            if at in refused:
+                bad.append(BadRow(int(numbers[at]), refused[at], shown(line[:SHOWN_BYTES])))
+                continue
+            if not line.startswith(b"{"):
+                debris = _DEBRIS.match(line)
+                if not (line := line[debris.end() if debris else 0 :]):
+                    continue
+                lines[at] = line
             try:
-                line.isascii() or line.decode()
-                rows.append(decode(line))
-            except (ValueError, RecursionError) as error:
-                bad.append(BadRow(number, str(error), line.decode(errors="backslashreplace")))
-            else:
-                good.append(line)
-                numbers.append(number)
-    records = JsonRecords(good, _columns(rows, fields))
-    return Chunk(records, np.array(numbers, np.int64), len(lines), bad)
+                rows.append(_decode_one(line, decoder, wanted))
+                kept.append(at)
+            except _REFUSED as error:
+                bad.append(BadRow(int(numbers[at]), _worded(error), shown(line)))
+        columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
+        return Chunk(JsonRecords([lines[at] for at in kept], columns), numbers[kept], span, bad)
+
+    def _past_limits(self, data: bytes, texts: list[bytes], lines: list[bytes]) -> dict[int, str]:
+        longest = max(map(len, lines), default=0)
+        refused: dict[int, str] = {}
+        if longest > self.max_nesting:
+            message = f"the row is nested deeper than max_nesting ({self.max_nesting}); raise that"
+            refused.update(dict.fromkeys(nested_too_deep(data, texts, self.max_nesting), message))
+        if longest > self.max_row_size:
+            long = [at for at, line in enumerate(lines) if len(line) > self.max_row_size]
+            refused.update(dict.fromkeys(long, too_long(self.max_row_size)))
+        return refused
 
 
-@dataclass
-class _ByteRange(Piece):
-    """The lines that start within a range of bytes."""
+def _decode_clean(data: bytes, lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
+    """All rows at once, if each is valid and has no field that the first and the last lack.
 
-    file: str
-    start: int
-    size: int
-    continues: bool
-
-    def read(self, fields: Sequence[str]) -> Chunk:
-        with open(self.file, "rb") as source:
-            if self.start:
-                source.seek(self.start - 1)
-                source.readline(self.size + 1)
-            data = source.read(max(0, self.start + self.size - source.tell()))
-            if data and not data.endswith(b"\n"):
-                data += source.readline()
-        return parse_lines(data if self.start else data.removeprefix(b"\xef\xbb\xbf"), fields)
-
-
-class JsonlReader(Reader):
-    def split(self, file: str, piece_bytes: int) -> Iterator[Piece]:
-        size = os.path.getsize(file)
-        for start in range(0, size, piece_bytes):
-            yield _ByteRange(file, start, min(piece_bytes, size - start), continues=start > 0)
+    msgspec checks the UTF-8 only of what it decodes. Checking just the other fields here is far
+    quicker than checking whole lines.
+    """
+    try:
+        if data.isascii():
+            return list(map(_decoder(fields).decode, lines))
+        names = {**_MEMBERS.decode(lines[0]), **_MEMBERS.decode(lines[-1])}
+        others = tuple(name for name in names if name not in fields)
+        if len(others) > _FEW_FIELDS or any(map(_NEEDS_ESCAPES.search, others)):
+            return None
+        rows = list(map(_decoder(fields, others).decode, lines))
+        for at in range(len(fields), len(fields) + len(others)):
+            b"".join(_cells(rows, at)).decode()
+        # Of a key that is given twice only the last value was checked.
+        return rows
+    except _REFUSED:
+        return None
 
 
-class JsonlWriter(Writer):
-    def encode(self, rows: Rows) -> bytes:
-        return b"\n".join([*rows.json_lines(), b""])
+def _decode_one(line: bytes, decoder: Any, fields: tuple[str, ...]) -> Any:
+    if not line.isascii():
+        line.decode()
+    try:
+        return decoder.decode(line)
+    except msgspec.MsgspecError:
+        values = decode_json(line)
+    # It is refused by msgspec and taken by Python: for NaN, a vast number or a lone surrogate.
+    if not isinstance(values, dict):
+        raise ValueError("a row must be a JSON object, in { }")
+    JSON_ENCODER.encode(values)
+    return decoder.type(*(values.get(field, ABSENT) for field in fields))
+
+
+def _worded(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return utf8_error(error)
+    if isinstance(error, UnicodeEncodeError):
+        return f"a lone surrogate, {error.object[error.start]!a}, is no character"
+    if isinstance(error, json.JSONDecodeError):
+        return f"malformed JSON at character {error.pos + 1}: {error.msg.removesuffix(' at')}"
+    return str(error)

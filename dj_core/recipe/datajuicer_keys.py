@@ -51,8 +51,6 @@ REFUSED = {
     "config": "A recipe cannot include another; pass that one to `dj run`.",
     "generated_dataset_config": "Write the generated rows to a file and set `dataset_path`.",
     "load_dataset_kwargs": "Files are not read through `datasets`; see `read_options`.",
-    "read_options": "Reader options are not supported.",
-    "export_extra_args": "Writer options are not supported.",
     "export_aws_credentials": "Keep credentials out of recipes: use AWS's environment variables.",
     "decrypt_after_reading": "Encrypted input is not supported; decrypt it first.",
     "encrypt_before_export": "Encrypted output is not supported; encrypt it afterwards.",

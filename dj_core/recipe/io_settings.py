@@ -1,17 +1,231 @@
 """The settings that say what to read and where to write."""
 
-from pydantic import BaseModel, ConfigDict
+import codecs
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+from dj_core.contracts.errors import did_you_mean
+from dj_core.contracts.units import ByteSize
+
+FIELD_TYPES: dict[str, type] = {
+    **{kind.__name__: kind for kind in (str, int, float, bool, list, dict, tuple, set, bytes)},
+    "string": str,
+    "integer": int,
+    "boolean": bool,
+}
+_SECRET_WORDS = ("key", "secret", "token", "password", "credential")
 
 
-class IoSettings(BaseModel):
+def _one_character(text: str) -> str:
+    text = "\t" if text in ("\\t", "tab") else text
+    if len(text) != 1 or text in "\r\n":
+        raise ValueError(f"{text!r} is not one character")
+    return text
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        b"".decode(codecs.lookup(name).name), "a".encode(name)
+    except LookupError:
+        raise ValueError(f"'{name}' is no text encoding; try cp1252, gb18030 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+def _without_secrets(options: dict[str, Any]) -> dict[str, Any]:
+    for name, value in options.items():
+        if isinstance(value, dict):
+            _without_secrets(value)
+        elif value and any(word in name.lower() for word in _SECRET_WORDS):
+            raise ValueError(
+                f"'{name}' would be copied into reports; keep credentials out of recipes, "
+                "and use environment variables such as AWS_ACCESS_KEY_ID"
+            )
+    return options
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _path_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _configs_of(value: Any) -> Any:
+    return ({"configs": value} if isinstance(value, list) else value) or None
+
+
+_Character = Annotated[str, AfterValidator(_one_character)]
+_Path = Annotated[str, BeforeValidator(_path_text)]
+_Format = Annotated[str, AfterValidator(lambda name: name.lower().lstrip("."))]
+
+
+class _Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
-    dataset_path: str = ""
-    """A file or a folder."""
-    export_path: str = "./outputs/hello_world/hello_world.jsonl"
-    export_type: str | None = None
+
+class ReadOptions(_Model):
+    """What a file does not tell by itself."""
+
+    format: _Format | None = None
+    """The format of every input file, where the suffix does not tell or misleads."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    """The encoding of files without a byte-order mark, such as `cp1252`."""
+    delimiter: _Character | None = None
+    """CSV: the separator of cells; by default it is detected."""
+    quote_char: _Character | None = '"'
+    """CSV: the character that quotes a cell; `null` if none does."""
+    skip_rows: NonNegativeInt | None = None
+    """CSV: the lines above the header; by default a title is detected."""
+    column_names: Annotated[list[str], Field(min_length=1)] | None = None
+    """CSV: the names of the columns of a file that has no header."""
+    sample_by: Literal["document", "line"] = "document"
+    """Plain text: whether a whole file is a row, as in Data-Juicer, or each line."""
+    block_size: Any = None
+    """Data-Juicer's tuning of its Ray reader, which has no effect."""
+    use_threads: Any = None
+    """Data-Juicer's tuning of its Ray reader, which has no effect."""
+    extra: dict[str, Any] = {}
+    """Options for a reader from another pack."""
+
+
+class ExportOptions(_Model):
+    """Choices within the output's format."""
+
+    binary: Literal["error", "base64"] = "error"
+    """JSON and CSV: whether a row that holds bytes fails, or has them as base64 text."""
+    non_finite: Literal["error", "literal", "as_null"] = "error"
+    """JSON and CSV: what becomes of a NaN or an infinity that did not come from JSON."""
+    delimiter: _Character | None = None
+    """CSV: the separator of cells; by default a comma, or a tab for `.tsv`."""
+    escape_formulas: bool = False
+    """CSV: put `'` before cells that a spreadsheet would run. Otherwise they cause a warning."""
+    byte_order_mark: bool = False
+    """CSV: start the file with the mark by which Excel knows UTF-8."""
+    json_fields: Annotated[list[str], BeforeValidator(_as_list)] = []
+    """Parquet: top-level fields to store as JSON text, because their types are mixed."""
+    compression: Literal["snappy", "zstd", "gzip", "brotli", "lz4", "none"] = "snappy"
+    """Parquet: the codec."""
+    extra: dict[str, Any] = {}
+    """Options for a writer from another pack."""
+
+
+class DatasetConfig(_Model):
+    """One source of rows. A remote source takes further keys, such as `split`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Literal["local", "remote", "huggingface"] = "local"
+    """Whether `source` says how to load `path`."""
+    source: str | None = None
+    """`huggingface`, `s3`, `hdfs`, or a pack's."""
+    path: Annotated[_Path, Field(min_length=1)]
+    """A file, folder, glob or URL, or the name of a remote dataset."""
+    weight: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1.0
+    """This source's share of `max_sample_num`."""
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        extra = _without_secrets(self.model_extra or {})
+        for key in extra.keys() - {"format"} if self.type == "local" else ():
+            raise ValueError(f"unknown key '{key}'.{did_you_mean(key, type(self).model_fields)}")
+        if self.type == "remote" and not self.source and "://" not in self.path:
+            raise ValueError("a remote dataset needs a source, such as huggingface")
+        return self
+
+
+class DatasetMix(_Model):
+    """Several sources, read one after the other."""
+
+    configs: Annotated[list[DatasetConfig], Field(min_length=1)]
+    """The sources."""
+    max_sample_num: PositiveInt | None = None
+    """Draw this many rows in all, shared out by weight. A source that is too small repeats."""
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.max_sample_num and not any(config.weight for config in self.configs):
+            raise ValueError("max_sample_num needs a weight above 0")
+        return self
+
+
+class Validator(_Model):
+    """A check on the first rows of each source, before the run."""
+
+    type: Literal["required_fields", "swift_messages", "dj_conversation", "code"]
+    """The shape that rows must have."""
+    required_fields: Annotated[list[str], BeforeValidator(_as_list)] = []
+    """The fields that must be there."""
+    field_types: dict[str, str] = {}
+    """Types by field: `str`, `int`, `float`, `bool`, `list`, `dict` or `bytes`."""
+    allow_missing: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of rows in which a required field may be absent or null."""
+    min_turns: NonNegativeInt = 1
+    """The shortest conversation."""
+    max_turns: NonNegativeInt = 100
+    """The longest conversation."""
+    supported_languages: list[str] = []
+    """Of `code`, which checks nothing, as in Data-Juicer."""
+    sample_size: PositiveInt = 100
+    """The rows to look at."""
+
+    @model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if self.type == "required_fields" and not self.required_fields:
+            raise ValueError("list the fields under required_fields")
+        for name in self.field_types.values():
+            if name.lower() not in FIELD_TYPES:
+                raise ValueError(f"unknown type '{name}'.{did_you_mean(name, FIELD_TYPES)}")
+        return self
+
+
+class IoSettings(_Model):
+    dataset_path: _Path = ""
+    """A file, folder, glob or URL, several of them with spaces between, or `-` for stdin."""
+    dataset: Annotated[DatasetMix | None, BeforeValidator(_configs_of)] = None
+    """Sources under `configs`, with `weight` and `max_sample_num`. `dataset_path` wins over it."""
+    suffixes: Annotated[list[str], BeforeValidator(_as_list)] = []
+    """Read only the files that end like this."""
+    read_options: ReadOptions = Field(default_factory=ReadOptions)
+    """The input's `format`, `encoding`, `delimiter` and so on, where they cannot be detected."""
+    validators: list[Validator] = []
+    """Checks on the first rows of each source, such as `required_fields`."""
+    max_row_size: Annotated[ByteSize, Field(gt=0)] = 128 << 20
+    """A longer row of JSON, CSV or text is recorded as an error, without being parsed."""
+    max_nesting: Annotated[int, Field(ge=1, le=2000)] = 200
+    """A JSON row with deeper arrays and objects is recorded as an error."""
+    storage_options: Annotated[dict[str, Any], AfterValidator(_without_secrets)] = {}
+    """Options for fsspec's file system of a URL, such as `endpoint_url` or `anon`."""
+
+    export_path: _Path = "./outputs/hello_world/hello_world.jsonl"
+    """A file or URL, whose suffix picks the format and compression, or `-` for stdout."""
+    export_type: _Format | None = None
     """The output's format, where the path's suffix does not tell."""
+    export_shard_size: ByteSize = 0
+    """Cut the output into files of at most this size, named like `res-00-of-04.jsonl`."""
+    export_per_file: bool = False
+    """Write one output for each input file, into the folder that `export_path` names."""
+    export_extra_args: ExportOptions = Field(default_factory=ExportOptions)
+    """Options of the output's format, such as `escape_formulas` and `json_fields`."""
     keep_stats_in_res_ds: bool = False
     """Also put the stats and the meta into the exported rows."""
-    work_dir: str | None = None
+    work_dir: _Path | None = None
     """Where the report and the errors go; by default the export's stem with `.run`."""
+
+    @property
+    def source_name(self) -> str:
+        """The input, in a few words."""
+        if self.dataset_path or self.dataset is None:
+            return self.dataset_path
+        return ", ".join(config.path for config in self.dataset.configs)

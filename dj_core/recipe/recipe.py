@@ -176,7 +176,7 @@ class _Loader:
         self.document.raise_problems()
         if len(settings.text_keys) > 1:
             _log.warning("Only the first of text_keys is used; give a mapper a list as text_key.")
-        source = settings.dataset_path if isinstance(settings.dataset_path, str) else ""
+        source = settings.source_name
         return settings, Plan(body, source or "the dataset", settings.export_path), passes
 
     def _settings(self) -> Settings:

@@ -5,8 +5,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dj_core import ABSENT, Indices, Records, RowErrors, Rows
-from dj_core.contracts.json_values import Unwritable, encode_fields
+from dj_core import ABSENT, Indices, Records, RowErrors, Rows, Unwritable, json_text
 from dj_plugins.formats.arrow_types import Clash, common_type, conform, to_array
 from dj_plugins.formats.arrow_values import python_values, take_rows
 
@@ -37,6 +36,9 @@ class ArrowRecords(Records):
 
     def view(self, row: int) -> dict[str, Any]:
         return {name: self.column(name)[row] for name in self._names}
+
+    def names(self) -> list[str]:
+        return self._names
 
     def take(self, rows: Indices) -> Self:
         return type(self)(take_rows(self.table, rows))
@@ -145,11 +147,6 @@ class _Columns:
             return pa.table([pa.nulls(stop - start)], names=[""]).select([])
         schema = pa.schema(fields.values(), None if source is None else source.schema.metadata)
         return pa.Table.from_arrays([arrays[name] for name in fields], schema=schema)
-
-
-def json_text(name: str, value: Any) -> str:
-    """One field's value as JSON. Raises `Unwritable`."""
-    return encode_fields({name: value})[len(encode_fields({name: 0})) - 2 : -1].decode()
 
 
 def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dj_core.contracts.json_values import JsonNumber
+from dj_core import JsonNumber
 from dj_plugins.formats.arrow_values import python_values
 
 _REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -187,3 +187,14 @@ def conform(name: str, column: pa.ChunkedArray, wanted: pa.DataType) -> pa.Array
         return column.cast(wanted)
     except _REFUSALS as error:
         raise Clash(name, f"does not fit {wanted!s:.60}, which other rows need: {error}") from None
+
+
+def empty_struct_in(path: str, type: pa.DataType) -> str | None:
+    """The path of a struct without fields, if the type has one."""
+    if pa.types.is_struct(type) and not type.num_fields:
+        return path
+    for field in map(type.field, range(type.num_fields)):
+        inner = f"{path}.{field.name}" if pa.types.is_struct(type) else path
+        if found := empty_struct_in(inner, field.type):
+            return found
+    return None

@@ -64,3 +64,39 @@ def unpack_tables(data: bytes) -> Iterator[pa.Table]:
     source = pa.BufferReader(data)
     while source.tell() < len(data):
         yield pa.ipc.open_stream(source).read_all()
+
+
+def invalid_cells(table: pa.Table) -> dict[int, tuple[str, str]]:
+    """By row, an error and the row as text. Parquet's writers need not check their strings."""
+    errors: dict[int, str] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if _is_valid(column):
+            continue
+        for row in range(len(column)):
+            try:
+                column[row].as_py()
+            except UnicodeDecodeError:
+                errors.setdefault(row, f"field '{name}' holds invalid UTF-8")
+            except _BEYOND_PYTHON:
+                pass
+    return {row: (error, _as_text(table, row)) for row, error in errors.items()}
+
+
+def _is_valid(column: pa.ChunkedArray) -> bool:
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _as_text(table: pa.Table, row: int) -> str:
+    cells: dict[str, Any] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        try:
+            cells[name] = column[row].as_py()
+        except UnicodeDecodeError as error:
+            cells[name] = error.object
+        except _BEYOND_PYTHON:
+            cells[name] = _python_value(column[row])
+    return repr(cells)

@@ -1,0 +1,121 @@
+"""gzip, zstd, bzip2 and xz.
+
+The libraries' file objects stop silently at a damaged member, or lose the data before a cut, so
+their decompressors are driven directly.
+"""
+
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+SUFFIXES = {
+    "gz": "gzip", "gzip": "gzip", "zst": "zstd", "zstd": "zstd", "bz2": "bzip2", "xz": "xz",
+}  # fmt: skip
+
+_MAGIC = {
+    "gzip": re.compile(rb"\x1f\x8b"),
+    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
+    "xz": re.compile(rb"\xfd7zXZ\x00"),
+}
+_OUTPUT_BYTES = 1 << 20
+# zstd cannot cap its output, which is at most 32,768 times its input.
+_INPUT_BYTES = {"zstd": 1 << 10}
+
+
+class Damaged(Exception):
+    """The rest of the file cannot be read."""
+
+
+def codec_of(head: bytes) -> str | None:
+    return next((codec for codec, magic in _MAGIC.items() if magic.match(head)), None)
+
+
+def _decompressor(codec: str) -> tuple[Any, type[Exception]]:
+    """A decompressor for one member, and what it raises on bad data."""
+    if codec == "gzip":
+        return zlib.decompressobj(31), zlib.error
+    if codec == "zstd":
+        import zstandard
+
+        long_windows = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+        return long_windows.decompressobj(), zstandard.ZstdError
+    if codec == "bzip2":
+        import bz2
+
+        return bz2.BZ2Decompressor(), OSError
+    import lzma
+
+    return lzma.LZMADecompressor(), lzma.LZMAError
+
+
+def _expand(codec: str, member: Any, data: bytes) -> Iterator[bytes]:
+    if codec == "zstd":
+        yield member.decompress(data)
+        return
+    while True:
+        yield (output := member.decompress(data, _OUTPUT_BYTES))
+        data = member.unconsumed_tail if codec == "gzip" else b""
+        # bzip2 holds back the rest of a block even when it asks for more input.
+        if member.eof or not (output or data):
+            return
+
+
+def decompress(source: BinaryIO, codec: str) -> Iterator[bytes]:
+    """The content of every member. Raises `Damaged` after all that could be read."""
+    member: Any = None
+    data = b""
+    while data := data or source.read(_INPUT_BYTES.get(codec, 16 << 10)):
+        if member is None:
+            if not (data := data.lstrip(b"\0")):
+                continue
+            member, bad_data = _decompressor(codec)
+        try:
+            yield from filter(None, _expand(codec, member, data))
+        except bad_data as error:
+            raise Damaged(f"the {codec} data is damaged ({error})") from None
+        member, data = (None, member.unused_data) if member.eof else (member, b"")
+    if member is not None:
+        raise Damaged(f"the {codec} data is truncated")
+
+
+def _compressor(codec: str) -> Any:
+    if codec == "gzip":
+        return zlib.compressobj(6, wbits=31)
+    if codec == "zstd":
+        import zstandard
+
+        return zstandard.ZstdCompressor(write_checksum=True).compressobj()
+    if codec == "bzip2":
+        import bz2
+
+        return bz2.BZ2Compressor()
+    import lzma
+
+    return lzma.LZMACompressor(preset=3)
+
+
+def compress(data: bytes, codec: str) -> bytes:
+    """One member. Members may be joined."""
+    compressor = _compressor(codec)
+    return bytes(compressor.compress(data) + compressor.flush())
+
+
+class Compressing(io.RawIOBase):
+    """Writes one member to `out`, and leaves that open."""
+
+    def __init__(self, out: BinaryIO, codec: str) -> None:
+        self._out = out
+        self._compressor = _compressor(codec)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._out.write(self._compressor.compress(data))
+        return len(data)
+
+    def finish(self) -> None:
+        self._out.write(self._compressor.flush())

@@ -1,0 +1,67 @@
+"""The brackets and commas of JSON text, found with NumPy and without parsing values."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dj_core.contracts.columns import Indices
+
+_STEP = 1 << 20
+_MARKS = bytes(byte in b'"\n,[]{}' for byte in range(256))
+_DEPTH_CHANGE = np.zeros(256, np.int64)
+_DEPTH_CHANGE[list(b"[{")], _DEPTH_CHANGE[list(b"]}")] = 1, -1
+
+
+class Scanner:
+    """Takes the text in chunks of any size."""
+
+    def __init__(self) -> None:
+        self.depth = 0
+        self._in_string = 0
+        self._escaped = False
+
+    def scan(self, data: bytes) -> tuple[Indices, Indices, Indices]:
+        """For each bracket and comma outside strings: its offset, itself, and the depth after."""
+        if self._escaped and data:
+            data = b"_" + data[1:] if data[0] in b'\\"' else data
+            self._escaped = False
+        if b"\\" in data:
+            data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+            self._escaped = data.endswith(b"\\")
+        offsets = np.flatnonzero(np.frombuffer(data.translate(_MARKS), bool))
+        marks = np.frombuffer(data, np.uint8)[offsets].astype(np.int64)
+        is_quote, is_newline = marks == ord('"'), marks == ord("\n")
+        quotes = np.cumsum(is_quote) + self._in_string
+        # No string spans lines, so one that is not closed spoils only its own.
+        in_string = (quotes - np.maximum.accumulate(np.where(is_newline, quotes, 0))) & 1
+        outside = (in_string == 0) & ~is_quote & ~is_newline
+        depths = np.cumsum(_DEPTH_CHANGE[marks[outside]]) + self.depth
+        if len(depths):
+            # A closing bracket too many is junk, and does not count against the next row.
+            depths -= np.minimum(np.minimum.accumulate(depths), 0)
+            self.depth = int(depths[-1])
+        if len(marks):
+            self._in_string = int(in_string[-1])
+        return offsets[outside], marks[outside], depths
+
+
+def _deeper_than(text: bytes, limit: int) -> bool:
+    scanner = Scanner()
+    chunks = (text[start : start + _STEP] for start in range(0, len(text), _STEP))
+    return any(scanner.scan(chunk)[2].max(initial=0) > limit for chunk in chunks)
+
+
+def nested_too_deep(data: bytes, texts: Sequence[bytes], limit: int) -> Iterator[int]:
+    """The positions of the texts, which add up to `data`, that nest deeper than the limit."""
+    ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
+    opened = np.zeros(len(texts), np.int64)
+    step = _STEP // 8
+    for start in range(0, len(data), step):
+        window = np.frombuffer(data, np.uint8, min(step, len(data) - start), start)
+        # This bit is all that tells "[" from "{".
+        offsets = np.flatnonzero((window | 0x20) == ord("{")) + start
+        first, last = np.searchsorted(ends, (start, start + step), "right")
+        opened[first : last + 1] += np.diff(
+            np.searchsorted(offsets, ends[first : last + 1]), prepend=0
+        )
+    return (at for at in np.flatnonzero(opened > limit).tolist() if _deeper_than(texts[at], limit))
