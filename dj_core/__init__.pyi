@@ -124,9 +124,9 @@ from .job.pieces import read_piece as read_piece
 from .job.deciding import Ruling as Ruling
 from .job.deciding import decide as decide
 from .job.sample import check_first_rows as check_first_rows
-from .local.progress import progress_bar as progress_bar
-from .local.resources import allot as allot
-from .local.resources import this_machine as this_machine
+from .staged.progress import progress_bar as progress_bar
+from .staged.resources import allot as allot
+from .staged.resources import this_machine as this_machine
 from .runtime.frame import Frame as Frame
 from .runtime.frame import Origins as Origins
 from .runtime.keys import Decision as Decision
@@ -136,4 +136,4 @@ from .runtime.runner import Runner as Runner
 from .job.pieces import CarriedChunk as CarriedChunk
 from .runtime.finish import output_rows as output_rows
 from .runtime.finish import side_rows as side_rows
-from .local.worker import die_with as die_with
+from .staged.lifeline import die_with as die_with

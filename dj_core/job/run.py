@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 
 import xxhash
 
@@ -86,12 +87,24 @@ def _run(job: Job, executor: Executor, flush: Callable[[], None]) -> Report:
 
             outputs = job.export.publish(all_parts())
         report = job.ledger.report(job.plan, outputs=outputs, work_dir=str(work_dir))
-        draft = job.scratch / REPORT
-        draft.write_text(json.dumps(report.to_json(), indent=2) + "\n", "utf-8")
-        draft.replace(work_dir / REPORT)
-        shutil.rmtree(job.scratch)
+        _conclude(report, job.scratch, work_dir / REPORT)
         return report
     finally:
+        if not job.recipe.settings.resume:
+            shutil.rmtree(job.scratch, ignore_errors=True)
         with suppress(OSError):
             job.scratch.rmdir()
         registry.notify("dj_run_finished", job=job, report=report)
+
+
+def _conclude(report: Report, scratch: Path, path: Path) -> None:
+    text = json.dumps(report.to_json(), indent=2) + "\n"
+    try:
+        (draft := scratch / REPORT).write_text(text, "utf-8")
+        draft.replace(path)
+    except OSError:
+        # The output is published, and has taken the last of the disk.
+        shutil.rmtree(scratch)
+        path.write_text(text, "utf-8")
+    else:
+        shutil.rmtree(scratch)

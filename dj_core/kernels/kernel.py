@@ -3,11 +3,12 @@
 import logging
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cache, cached_property, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from dj_core.contracts.worker import current_worker
+from dj_core.contracts.worker import current_worker, untimed
 from dj_core.kernels import store
 from dj_core.kernels.native import NativeFunction, Signature, build, signature_of
 
@@ -29,7 +30,8 @@ class Kernel(Generic[P, R]):
         result: R
         if not kwargs and (signature := signature_of(args)) is not None:
             if signature not in self._native:
-                self._native[signature] = self._load(signature, args)
+                with untimed():
+                    self._native[signature] = self._load(signature, args)
             if (native := self._native[signature]) is not None:
                 succeeded, result = native(args)
                 if succeeded:
@@ -37,7 +39,8 @@ class Kernel(Generic[P, R]):
                 # Only Numba can rebuild the exception.
                 self._through_numba(*args)
                 raise RuntimeError(f"the kernel {self.python.__name__} failed")
-        result = self._through_numba(*args, **kwargs)
+        with nullcontext() if "_through_numba" in vars(self) else untimed():
+            result = self._through_numba(*args, **kwargs)
         return result
 
     def __reduce__(self) -> str:

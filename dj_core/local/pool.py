@@ -7,36 +7,35 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
 
-from dj_core.contracts.errors import DjError
 from dj_core.contracts.worker import Worker
-from dj_core.local.tasks import Task, TaskResult
-from dj_core.local.worker import RECORD, ROWS, STEP, Assignment, serve
+from dj_core.local.worker import RECORD, SINCE, STEP, Assignment, serve
 from dj_core.runtime.options import NO_STEP
+from dj_core.staged.deaths import Deaths, overdue
+from dj_core.staged.tasks import Task, TaskResult
 
 _LOOKAHEAD_PER_WORKER = 64
-_DEATHS_OUTSIDE_OPS = 3
 
 
 @dataclass(frozen=True)
 class Death:
-    """A worker died or was stopped, in the given step and on the given record if on just one."""
+    """A worker died or was stopped, in this step and over this record."""
 
+    step: int
+    record: int
     cause: str
-    step: int | None
-    record: int | None
 
 
 class _Process:
     def __init__(self, assignment: Assignment, worker: Worker, start_method: str) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self.connection, theirs = context.Pipe()
-        self.pulse = context.RawArray("d", [NO_STEP, 0, 0, 0])
+        self.pulse = context.RawArray("d", [NO_STEP, 0, 0])
         start = assignment if start_method == "fork" else cloudpickle.dumps(assignment)
         self.process = context.Process(
             target=serve,
@@ -51,11 +50,9 @@ class _Process:
         with suppress(BrokenPipeError, ConnectionResetError):
             self.connection.send_bytes(request)
 
-    def overdue(self, timeout: float | None) -> bool:
-        step, _, rows, since = self.pulse[:]
-        # A batch is given more than a row, but not so much more that one stuck row goes unnoticed.
-        allowed = (timeout or 0) * min(max(rows, 1), 2)
-        return bool(timeout and step != NO_STEP and time.monotonic() - since > allowed)
+    def is_overdue(self, timeout: float) -> bool:
+        # A batch that takes longer than a row may is done again, a row at a time.
+        return bool(self.pulse[STEP] != NO_STEP and time.monotonic() - self.pulse[SINCE] > timeout)
 
     def death(self, cause: str | None = None) -> Death:
         self.process.join(0 if cause else 1)
@@ -66,8 +63,7 @@ class _Process:
             cause = (
                 f"its worker died ({how}{', perhaps out of memory' if how == 'SIGKILL' else ''})"
             )
-        step = None if self.pulse[STEP] == NO_STEP else int(self.pulse[STEP])
-        return Death(cause, step, int(self.pulse[RECORD]) if self.pulse[ROWS] == 1 else None)
+        return Death(int(self.pulse[STEP]), int(self.pulse[RECORD]), cause)
 
     def stop(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -117,7 +113,7 @@ class Pool:
     ) -> Iterator[tuple[Task, TaskResult, bool]]:
         """Each task, its result and whether `recall` had it already, in order."""
         waiting = enumerate(tasks)
-        busy: dict[int, tuple[int, Task, list[Death]]] = {}
+        busy: dict[int, tuple[int, Task, Deaths]] = {}
         done: dict[int, tuple[Task, TaskResult, bool]] = {}
         upcoming, exhausted = 0, False
         while not exhausted or busy or done:
@@ -133,18 +129,19 @@ class Pool:
                     done[position] = (task, recalled, True)
                 else:
                     rank = min(set(range(self.size)) - busy.keys())
-                    busy[rank] = (position, task, [])
+                    busy[rank] = (position, task, Deaths())
                     self._process(rank).send(cloudpickle.dumps(task))
             if upcoming in done:
                 yield done.pop(upcoming)
                 upcoming += 1
                 continue
             for rank, reply in self._replies(list(busy)).items() if busy else ():
-                position, task, deaths = busy.pop(rank)
+                position, task, deaths = busy[rank]
                 if isinstance(reply, Death):
-                    busy[rank] = (position, task := _retry(task, reply, deaths), [*deaths, reply])
-                    self._process(rank).send(cloudpickle.dumps(task))
+                    deaths.add(reply.step, reply.record, reply.cause)
+                    self._process(rank).send(cloudpickle.dumps(deaths.adjusted(task)))
                 else:
+                    del busy[rank]
                     done[position] = (task, reply, False)
 
     def _process(self, rank: int) -> _Process:
@@ -165,8 +162,8 @@ class Pool:
                     replies[rank] = pickle.loads(worker.connection.recv_bytes())
                 except (EOFError, OSError):
                     replies[rank] = worker.death()
-            elif worker.overdue(self.row_timeout):
-                replies[rank] = worker.death(f"it ran past row_timeout ({self.row_timeout:g} s)")
+            elif self.row_timeout and worker.is_overdue(self.row_timeout):
+                replies[rank] = worker.death(overdue(self.row_timeout))
             elif not worker.process.is_alive():
                 replies[rank] = worker.death()
             if isinstance(reply := replies.get(rank), Death):
@@ -175,17 +172,3 @@ class Pool:
             elif isinstance(reply, Exception):
                 raise reply
         return replies
-
-
-def _retry(task: Task, death: Death, earlier: list[Death]) -> Task:
-    """The task to run after a death. A row is given up only on the second death over it."""
-    if death.step is None:
-        if sum(past.step is None for past in earlier) + 1 >= _DEATHS_OUTSIDE_OPS:
-            raise DjError(
-                f"a batch failed {_DEATHS_OUTSIDE_OPS} times in reading or writing, or while "
-                f"its ops were being set up: {death.cause}. Try a lower np."
-            )
-        return task
-    if task.careful and death.record is not None:
-        return replace(task, condemned={**task.condemned, (death.step, death.record): death.cause})
-    return replace(task, careful=True)

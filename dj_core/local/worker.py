@@ -1,16 +1,12 @@
 """A worker process: serves requests from the parent until told to stop."""
 
-import ctypes
 import gc
-import os
+import math
 import pickle
-import signal
 import sys
-import threading
 import time
-import traceback
 from dataclasses import dataclass, replace
-from multiprocessing import parent_process
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -18,20 +14,19 @@ from typing import Any
 import cloudpickle
 
 from dj_core.contracts.columns import Indices
-from dj_core.contracts.errors import DjError, describe_error
-from dj_core.contracts.worker import Worker, set_current_worker
+from dj_core.contracts.worker import Worker, set_clock, set_current_worker
 from dj_core.io.export import PartWriter
-from dj_core.local.tasks import Task, TaskRunner
 from dj_core.plan.nodes import Node, Plan, Step
 from dj_core.plan.visitor import Rewriter, steps
 from dj_core.runtime.frame import Frame
 from dj_core.runtime.options import NO_STEP, RunOptions
 from dj_core.runtime.probe import probe
+from dj_core.staged.deaths import portable, sole_record
+from dj_core.staged.lifeline import die_with
+from dj_core.staged.tasks import Task, TaskRunner
 
-STEP, RECORD, ROWS, SINCE = range(4)
+STEP, RECORD, SINCE = range(3)
 """The cells of a worker's pulse, which the parent reads when the worker dies or stalls."""
-
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -79,16 +74,14 @@ class _Server:
         return self.runner.run(request)
 
     def beat(self, step: int, records: Indices) -> None:
-        self.pulse[:] = (step, records[0] if len(records) else -1, len(records), time.monotonic())
+        self.pulse[:] = (step, sole_record(records), time.monotonic())
 
 
 def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent: int) -> None:
     """`start` is the assignment, pickled unless the worker was forked."""
-    # In a group of its own, it is spared Ctrl-C, and what its ops start can be ended with it.
-    os.setpgid(0, 0)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     die_with(parent)
     set_current_worker(worker)
+    set_clock(partial(_set_clock, pulse))
     # What exists by now lives as long as the process, so the collector need not walk it.
     gc.freeze()
     server: _Server | None = None
@@ -110,31 +103,10 @@ def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent
         connection.send_bytes(reply)
 
 
+def _set_clock(pulse: Any, running: bool) -> None:
+    pulse[SINCE] = time.monotonic() if running else math.inf
+
+
 def _dumps(value: Any) -> bytes:
     data: bytes = cloudpickle.dumps(value)
     return data
-
-
-def portable(error: Exception) -> Exception:
-    if isinstance(error, OSError) and error.errno:
-        return OSError(error.errno, error.strerror, error.filename)
-    if isinstance(error, DjError) and type(error).__module__.startswith("dj_core."):
-        return error
-    failure = DjError(describe_error(error))
-    failure.add_note(traceback.format_exc())
-    return failure
-
-
-def die_with(parent: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    else:
-        threading.Thread(target=_exit_after_parent, daemon=True).start()
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def _exit_after_parent() -> None:
-    if (parent := parent_process()) is not None:
-        parent.join()
-        os._exit(1)

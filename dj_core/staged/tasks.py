@@ -1,5 +1,7 @@
 """What a worker does: take one batch through one segment, and leave the result in scratch."""
 
+import errno
+import os
 import pickle
 from collections import Counter
 from collections.abc import Callable
@@ -23,6 +25,8 @@ from dj_core.runtime.keys import Decision
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.outcome import Outcome
 from dj_core.runtime.runner import Condemned, Runner
+
+_NO_ROOM = {f"OSError: [Errno {code}]": code for code in (errno.ENOSPC, errno.EDQUOT)}
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Task:
     segment: int
     number: int
     source: Piece | Spooled | Scatter | Gather
+    stamp: bytes = b""
+    """Names the results and the ruling that the source comes from."""
     condemned: Condemned = field(default_factory=dict)
     careful: bool = False
     """One row at a time, to find one that kills its worker."""
@@ -76,6 +82,12 @@ class TaskResult:
     offsets: dict[int, int] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)
     """The size of each scratch file that it left, to tell whether they are still whole."""
+    stamp: bytes = b""
+    token: bytes = field(default_factory=lambda: os.urandom(8))
+    """Tells this result from that of another try at the same task."""
+
+    def stops_the_run(self, skip_op_error: bool) -> bool:
+        return any(error.fatal or not skip_op_error for error in self.outcome.errors)
 
 
 def load(path: Path, offset: int = 0) -> Any:
@@ -104,6 +116,7 @@ class TaskRunner:
         self.part_writer = part_writer
         self.scratch = scratch
         self.runners = [Runner(segment, self.options) for segment in self.segments]
+        self._last_number = -1
 
     def run(self, task: Task) -> TaskResult:
         """The result is committed, in one rename, once everything that it names is written."""
@@ -112,9 +125,11 @@ class TaskRunner:
             if isinstance(task.source, Scatter)
             else self._process(task)
         )
+        _refuse_a_full_disk(result.outcome)
         stem = self.scratch / task.name
         written = [stem.with_suffix(s) for s in (".rows", ".stats", ".frame", ".keys", ".shares")]
-        result.files.update({path.name: path.stat().st_size for path in written if path.exists()})
+        sizes = {path.name: path.stat().st_size for path in written if path.exists()}
+        result = replace(result, files=sizes, stamp=task.stamp)
         dump(draft := self.scratch / f"{task.name}.draft", result)
         draft.replace(self.scratch / f"{task.name}.done")
         return result
@@ -123,6 +138,10 @@ class TaskRunner:
         outcome, stem = Outcome(), self.scratch / task.name
         frame, decision = self._load(task, outcome)
         runner = self.runners[task.segment]
+        if task.number <= self._last_number:
+            # The examples that this worker has traced come after those of this task.
+            runner.traced.clear()
+        self._last_number = task.number
         if task.careful:
             runner = Runner(runner.block, replace(self.options, batch_size=1))
         processed = runner.run(frame, outcome, decision, task.condemned)
@@ -160,3 +179,11 @@ class TaskRunner:
                 offsets[batch] = file.tell()
                 pickle.dump(frame.take(np.asarray(rows)), file, pickle.HIGHEST_PROTOCOL)
         return TaskResult(task.name, outcome, offsets=offsets)
+
+
+def _refuse_a_full_disk(outcome: Outcome) -> None:
+    """An op that cannot write its file is no fault of the row, and a later run should have it."""
+    for incident in outcome.errors:
+        for start, code in _NO_ROOM.items():
+            if incident.details["error"].startswith(start):
+                raise OSError(code, f"{os.strerror(code)}, in {incident.op}")

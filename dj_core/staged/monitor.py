@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from dj_core.local.resources import gpu_readings
+from dj_core.staged.resources import gpu_readings
 
 _INTERVAL_SECONDS = 0.25
 _GPU_INTERVAL_SECONDS = 2.0

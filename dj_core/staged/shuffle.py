@@ -6,7 +6,7 @@ import numpy as np
 
 from dj_core.contracts.columns import Indices
 from dj_core.job.deciding import Ruling
-from dj_core.local.tasks import Gather, TaskResult
+from dj_core.staged.tasks import Gather, TaskResult
 
 
 class Shuffle:

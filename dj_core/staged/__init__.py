@@ -1,0 +1,1 @@
+"""The run loop of every executor: segments become tasks, which workers commit in scratch."""

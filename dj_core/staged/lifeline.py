@@ -1,0 +1,53 @@
+"""Ends a worker, and whatever its ops have started, when the driver ends."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+
+_PR_SET_PDEATHSIG = 1
+_POLL_SECONDS = 0.2
+
+
+def die_with(parent: int) -> None:
+    """Make this process the leader of a group that is killed when it or `parent` ends.
+
+    In a group of its own it is also spared Ctrl-C, which is the driver's to handle.
+    """
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        _take_the_group_along()
+    else:
+        threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def _take_the_group_along() -> None:
+    # When one end of a pipe closes, the kernel signals the owner of the other. That needs no
+    # handler and no thread, so it works for a worker that is killed or stuck in native code.
+    ends = os.pipe()
+    for end in ends:
+        fcntl.fcntl(end, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+    held = list(ends)
+
+    def let_go() -> None:
+        while held:
+            os.close(held.pop())
+
+    os.register_at_fork(after_in_child=let_go)
+
+
+def _watch(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_POLL_SECONDS)
+    with suppress(OSError):
+        os.killpg(0, signal.SIGKILL)
