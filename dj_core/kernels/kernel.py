@@ -6,11 +6,13 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import cache, cached_property, update_wrapper
+from types import FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from dj_core.contracts.worker import current_worker, untimed
 from dj_core.kernels import store
 from dj_core.kernels.native import NativeFunction, Signature, build, signature_of
+from dj_core.kernels.version import version_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -62,7 +64,9 @@ class Kernel(Generic[P, R]):
             finally:
                 _building_native.reset(token)
 
-        code = store.fetch(self.python, signature, compile_now, _announce)
+        code = store.fetch(
+            self.python, (version_of(self.python), signature), compile_now, _announce
+        )
         return NativeFunction(code, signature) if code else None
 
     @property
@@ -91,12 +95,18 @@ class Kernel(Generic[P, R]):
 
         # Numba's own cache would answer with code that has no bounds checks.
         cached = not numba.config.BOUNDSCHECK and store.has_source(self.python)
+        # That cache watches one source file only, but its files are named after the function.
+        old = self.python
+        function = FunctionType(
+            old.__code__, old.__globals__, None, old.__defaults__, old.__closure__
+        )
+        function.__qualname__ = f"{old.__qualname__}_{version_of(self.python)}"
         try:
-            return numba.njit(cache=cached, nogil=True)(self.python)
+            return numba.njit(cache=cached, nogil=True)(function)
         except RuntimeError:
             # Neither the package's folder nor the user's cache is writable.
             numba.config.CACHE_DIR = str(store.private_folder())
-            return numba.njit(cache=cached, nogil=True)(self.python)
+            return numba.njit(cache=cached, nogil=True)(function)
 
 
 @cache
@@ -111,7 +121,7 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     A kernel that takes contiguous arrays and numbers by position, allocates nothing and returns
     a number or `None` is loaded without importing Numba, which saves most of a second.
 
-    Kernels may call kernels. A cached kernel is refreshed only when its own file changes, so keep
-    it in one file with the kernels and the constants that it uses.
+    Kernels may call kernels. One is compiled again when it changes, or when any kernel or constant
+    that it uses does.
     """
     return Kernel(function)

@@ -22,17 +22,19 @@ def has_source(function: Callable[..., Any]) -> bool:
 
 def fetch(
     function: Callable[..., Any],
-    signature: object,
+    variant: object,
     compile_now: Callable[[], bytes],
     on_miss: Callable[[], None],
 ) -> bytes:
-    """The cached code, compiled first if need be. Of several processes, one compiles."""
+    """The cached code, compiled first if need be. Of several processes, one compiles.
+
+    `variant` must tell this code from any other that the function has compiled to.
+    """
     if not has_source(function):
         return compile_now()
     source = Path(function.__code__.co_filename)
     tuning = sorted(item for item in os.environ.items() if _affects_code(item[0]))
-    place = (function.__qualname__, function.__code__.co_firstlineno)
-    key = repr((_FORMAT, _digest(source), place, signature, _host(), tuning))
+    key = repr((_FORMAT, variant, _host(), tuning))
     name = f"{source.stem}.{function.__name__}-{xxhash.xxh3_64_hexdigest(key.encode())}.kernel"
     for folder in _folders(source):
         if (code := _read(folder / name)) is not None:
@@ -70,11 +72,6 @@ def _read(path: Path) -> bytes | None:
         if xxhash.xxh3_128_digest(code := stored[_CHECKSUM_BYTES:]) == stored[:_CHECKSUM_BYTES]:
             return code
     return None
-
-
-@cache
-def _digest(source: Path) -> str:
-    return xxhash.xxh3_128_hexdigest(source.read_bytes())
 
 
 @cache

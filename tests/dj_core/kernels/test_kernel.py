@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dj_core import kernel
+from dj_core.kernels.version import version_of
 
 
 @kernel
@@ -57,8 +58,8 @@ print(pick(np.arange(9)[:3], int(sys.argv[1])), "numba" in sys.modules)
 """
 
 
-def run(folder, at=1, offset=0, **env):
-    (folder / "script.py").write_text(SCRIPT.format(offset=offset))
+def run(folder, at=1, offset=0, script=SCRIPT, **env):
+    (folder / "script.py").write_text(script.format(offset=offset))
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     env = {**inherited, "XDG_CACHE_HOME": str(folder / "cache"), **env}
     command = [sys.executable, folder / "script.py", str(at)]
@@ -80,3 +81,42 @@ def test_a_package_folder_that_cannot_be_written_to(tmp_path):
     (tmp_path / "__pycache__").touch()
     assert [run(tmp_path), run(tmp_path)] == ["1 True", "1 False"]
     assert list((tmp_path / "cache").rglob("*.kernel"))
+
+
+USER = """
+import numpy as np, dj_core, helpers
+
+@dj_core.kernel
+def total(values):
+    return helpers.shifted(({expression})[0])
+
+print(total(np.zeros(1, np.int64)))
+"""
+HELPERS = """
+import dj_core
+from constants import SHIFT
+
+@dj_core.kernel
+def shifted(value):
+    return value + SHIFT
+"""
+
+
+@pytest.mark.parametrize("expression", ["values", "values.copy()"])
+def test_the_cache_follows_what_a_kernel_uses_from_other_files(tmp_path, expression):
+    (tmp_path / "helpers.py").write_text(HELPERS)
+    for shift in ("1", "22"):
+        (tmp_path / "constants.py").write_text(f"SHIFT = {shift}")
+        assert run(tmp_path, script=USER.format(expression=expression)) == shift
+
+
+def test_a_version_changes_with_code_constants_and_tables():
+    def version(table="[1, 2]", step="1", body="x + STEP"):
+        source = f"TABLE = np.array({table}); STEP = {step}\n"
+        source += f"inner = kernel(lambda x: {body})\n"
+        source += "outer = lambda at: [inner(TABLE[at]) + outer(0) for _ in range(2)]"
+        exec(source, scope := {"np": np, "kernel": kernel})
+        return version_of(scope["outer"])
+
+    assert version() == version()
+    assert len({version(), version("[1, 3]"), version(step="1.0"), version(body="x - STEP")}) == 4
