@@ -15,6 +15,7 @@ from dj_plugins.text.ragged import Bytes, Hashes, Small
 u64: Any = np.uint64
 
 SLOTS_PER_NGRAM = 4
+_BLOCK = 32
 
 # A polynomial modulo 2^64 is sound only over few symbols: long Thue-Morse strings collide.
 _WIDEST_POLYNOMIAL = 16
@@ -24,7 +25,7 @@ _MIX_B = u64(0x94D049BB133111EB)
 
 
 @kernel
-def _mix(value: Any) -> Any:
+def mix(value: Any) -> Any:
     """SplitMix64's finaliser: one-to-one, and every bit changes every other."""
     value = (value ^ value >> u64(30)) * _MIX_A
     value = (value ^ value >> u64(27)) * _MIX_B
@@ -32,15 +33,29 @@ def _mix(value: Any) -> Any:
 
 
 @kernel
+def _is_ascii(data: Bytes, block: int) -> Any:
+    seen = np.uint8(0)
+    for at in range(_BLOCK):
+        seen = np.uint8(seen | data[u64(block + at)])
+    return seen < 0x80
+
+
+@kernel
 def read_characters(data: Bytes, start: int, end: int, symbols: Hashes) -> int:
     """Write each character's bytes as one number, from `symbols[1]` on. Returns how many."""
     count, symbol = 0, 0
-    for at in range(start, end):
-        byte = np.int64(data[u64(at)])
-        is_lead = np.int64(byte & 0xC0 != 0x80)
-        symbol = (symbol << 6 & is_lead - 1) + byte
-        count += is_lead
-        symbols[u64(count)] = symbol
+    for block in range(start, end, _BLOCK):
+        if block + _BLOCK <= end and _is_ascii(data, block):
+            for at in range(_BLOCK):
+                symbols[u64(count + 1 + at)] = data[u64(block + at)]
+            count += _BLOCK
+            continue
+        for at in range(block, min(block + _BLOCK, end)):
+            byte = np.int64(data[u64(at)])
+            is_lead = np.int64(byte & 0xC0 != 0x80)
+            symbol = (symbol << 6 & is_lead - 1) + byte
+            count += is_lead
+            symbols[u64(count)] = symbol
     return count
 
 
@@ -64,7 +79,7 @@ def hash_ngrams(symbols: Hashes, start: int, end: int, n: int, hashes: Hashes) -
         step = min(width, n - width)
         width, count = width + step, count - step
         for at in range(count):
-            hashes[u64(at)] = _mix(_mix(hashes[u64(at)]) + hashes[u64(at + step)])
+            hashes[u64(at)] = mix(mix(hashes[u64(at)]) + hashes[u64(at + step)])
     return count
 
 
@@ -173,7 +188,7 @@ def count_share(hashes: Hashes, share: int, shares: int, keys: Hashes, counts: S
     mask = u64(len(keys) - 1)
     for at in range(count):
         value = hashes[u64(at)]
-        slot = _mix(value) & mask
+        slot = mix(value) & mask
         while counts[slot] and keys[slot] != value:
             slot = slot + u64(1) & mask
         keys[slot] = value

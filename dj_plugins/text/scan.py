@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dj_core import Indices, kernel
+from dj_plugins.text.ngrams import mix
 from dj_plugins.text.ragged import Bytes, Hashes, Small
 
 u64: Any = np.uint64
@@ -24,6 +25,7 @@ STRIPPED = 1 << 21
 IRREGULAR = 1 << 22
 
 _EACH_BYTE = 0x0101010101010101
+_ALL_BITS = u64(2**64 - 1)
 _HIGH_BITS = u64(0x8080808080808080)
 _SEED = u64(0x243F6A8885A308D3)
 _MULTIPLIER = u64(0x9E3779B97F4A7C15)
@@ -183,6 +185,18 @@ def _skip(data: Bytes, at: int, end: int, table: Small, bit: int) -> int:
 
 
 @kernel
+def _skip_back(data: Bytes, end: int, table: Small, bit: int) -> int:
+    """Where the last character without this bit ends. There must be one."""
+    while True:
+        back = end - 1
+        while data[u64(back)] & 0xC0 == 0x80:
+            back -= 1
+        if not table[_decode(data, back)[0]] & bit:
+            return end
+        end = back
+
+
+@kernel
 def count_words(
     data: Bytes,
     starts: Indices,
@@ -221,14 +235,7 @@ def strip_words(
             at = _skip(data, starts[row] + edges[2 * token], end, classes, SPECIAL)
             if at == end:
                 continue
-            while True:
-                back = end - 1
-                while data[back] & 0xC0 == 0x80:
-                    back -= 1
-                if not classes[_decode(data, back)[0]] & SPECIAL:
-                    break
-                end = back
-            word_starts[count], word_ends[count] = at, end
+            word_starts[count], word_ends[count] = at, _skip_back(data, end, classes, SPECIAL)
             count += 1
         offsets[row + 1] = count
 
@@ -247,6 +254,31 @@ def join_words(
             joined[size] = 0x20
             size += 1
         row_ends[row] = size
+
+
+@kernel
+def _hash_ascii(data: Bytes, at: int, end: int) -> tuple[Any, bool]:
+    """A hash of the lower case, eight bytes at a time, and whether the word was ASCII indeed."""
+    state, seen = _SEED * u64(end - at), u64(0)
+    while at < end:
+        chunk = _load8(data, at) & _ALL_BITS >> u64(8 * max(at + 8 - end, 0))
+        seen |= chunk
+        # The high bit of each byte tells whether it is at least A, and whether it is past Z.
+        from_a, past_z = chunk + u64(_EACH_BYTE * (128 - 65)), chunk + u64(_EACH_BYTE * (128 - 91))
+        state = mix(state ^ (chunk | (from_a & ~past_z & _HIGH_BITS) >> u64(2)))
+        at += 8
+    return state, not seen & _HIGH_BITS
+
+
+@kernel
+def _hash_unicode(data: Bytes, at: int, end: int, lower_case: Small) -> tuple[Any, bool]:
+    """A hash of the lower case, and whether every character was regular."""
+    state, seen = _SEED, 0
+    while at < end:
+        code, at = _decode(data, at)
+        seen |= lower_case[code]
+        state = ((state << u64(29) | state >> u64(35)) ^ u64(lower_case[code])) * _MULTIPLIER
+    return mix(state), not seen & IRREGULAR
 
 
 @kernel
@@ -274,18 +306,14 @@ def hash_words(
             at = _skip(data, start, end, lower_case, STRIPPED)
             if at == end:
                 continue
-            running = kept = _SEED
-            seen = 0
-            while at < end:
-                code, at = _decode(data, at)
-                entry = lower_case[code]
-                seen |= entry
-                running = ((running << u64(29) | running >> u64(35)) ^ u64(entry)) * _MULTIPLIER
-                kept = kept if entry & STRIPPED else running
-            if seen & IRREGULAR:
+            stop = _skip_back(data, end, lower_case, STRIPPED)
+            value, is_exact = _hash_ascii(data, at, stop)
+            if not is_exact:
+                value, is_exact = _hash_unicode(data, at, stop, lower_case)
+            if not is_exact:
                 irregular[noted, 0], irregular[noted, 1], irregular[noted, 2] = count, start, end
                 noted += 1
-            hashes[u64(count)] = kept ^ kept >> u64(32)
+            hashes[u64(count)] = value
             count += 1
         offsets[row + 1] = count
     return noted

@@ -10,8 +10,9 @@ from dj_plugins.text import scan
 from dj_plugins.text.charsets import SPECIAL_CHARACTERS
 from dj_plugins.text.ragged import Bytes, Small
 
-# The only characters whose lower case is not one fixed character.
-_IRREGULAR = [ord("İ"), ord("Σ")]
+# The lower case of the first two is not one fixed character. That of the kelvin sign is ASCII,
+# and words in ASCII have a hash function of their own.
+_IRREGULAR = [ord("İ"), ord("Σ"), 0x212A]
 
 
 def reach(data: Bytes) -> int:
