@@ -75,7 +75,10 @@ def dj_run_finished(job: "Job", report: "Report | None") -> None:
 
 @_hookspec
 def dj_provide_op(name: str) -> "type[Op] | None":
-    """An op for a name that no pack's entry points have."""
+    """An op for a name that no pack's entry points have.
+
+    A `UsageError` that says what to install is shown only if no other plugin has the op.
+    """
 
 
 @_hookspec

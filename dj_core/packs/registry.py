@@ -137,7 +137,11 @@ class Registry:
 
     def _provided(self, name: str, pack_name: str) -> OpEntry:
         pack_name = canonicalize_name(pack_name)
-        if answer := self._answer("dj_provide_op", {"name": name}, pack_name):
+        try:
+            answer = self._answer("dj_provide_op", {"name": name}, pack_name)
+        except UsageError as error:
+            raise UsageError(f"{error}{self._hints.for_op(name, pack_name)}") from error
+        if answer:
             pack, cls = answer
             return OpEntry(name, cls, pack.name, pack.version)
         if pack_name and (offering := self.providers(OPS, name)):
@@ -210,12 +214,17 @@ class Registry:
     def _answer(
         self, hook: str, arguments: Mapping[str, Any], only_pack: str = ""
     ) -> tuple[Pack, Any] | None:
-        answers = []
+        answers, refusals = [], []
         for impl in self._hook(hook).get_hookimpls():
             pack = self.packs[impl.plugin_name.partition("/")[0]]
             if only_pack in ("", pack.name):
-                result = impl.function(*(arguments[name] for name in impl.argnames))
-                answers += [] if result is None else [(pack, result)]
+                try:
+                    result = impl.function(*(arguments[name] for name in impl.argnames))
+                    answers += [] if result is None else [(pack, result)]
+                except UsageError as error:
+                    refusals.append(error)
+        if refusals and not answers:
+            raise refusals[0]
         settled = self._settled([pack for pack, _ in answers])
         if len(names := sorted({pack.name for pack in settled})) > 1:
             subject = next(iter(arguments.values()))
