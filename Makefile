@@ -9,8 +9,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.base
 	$(BIN)/dj run examples/demo/recipe.yaml
 
-test: .venv/.all
-	$(BIN)/pytest -q -n 2 --dist loadgroup --durations 10
+test: .venv/.all .venv-bridge/.done
+	DJ_BRIDGE_PYTHON=.venv-bridge/bin/python $(BIN)/pytest -q -n 2 --dist loadgroup --durations 10
 
 lint: .venv/.all
 	$(BIN)/ruff check .
@@ -34,3 +34,9 @@ $(BIN)/python:
 	$(BIN)/pip install -q --no-compile torch==2.13.0 uv
 	$(BIN)/uv pip install -q --system-certs -p $(BIN)/python -e ".[all,dev]"
 	touch $@ .venv/.base
+
+# Data-Juicer pins old libraries and changes what an unknown op means, so it is kept apart.
+.venv-bridge/.done: pyproject.toml | .venv/.all
+	$(BIN)/uv venv -q --allow-existing -p $(BIN)/python .venv-bridge
+	$(BIN)/uv pip install -q --system-certs -p .venv-bridge/bin/python -e ".[datajuicer]" pytest
+	touch $@

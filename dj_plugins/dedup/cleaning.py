@@ -98,5 +98,5 @@ def strip_batch(texts: Texts) -> Texts:
 
 def exact_keys(texts: Texts, rows: Indices) -> Keys:
     """For each of the rows, one key that only an equal text has."""
-    digests = b"".join(map(xxhash.xxh3_128_digest, texts.utf8()))  # type: ignore[arg-type]
+    digests = b"".join(map(xxhash.xxh3_128_digest, texts.utf8()))
     return Keys(rows, np.frombuffer(digests, "<u8").reshape(-1, 2), np.zeros(len(rows), np.uint64))

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Final
 from pydantic import Field, field_validator
 
 from dj_core import STATS, Access, Condition, Filter, ReadsOptional, Row, Stats
-from dj_plugins.fields.samples import Verdict
 from dj_plugins.fields.values import as_number
+from dj_plugins.fields.verdicts import JudgingFilter, Verdict
 
 _SUFFIX: Final = "__dj__suffix__"
 _COMPRESSIONS: Final = (".gz", ".zst")
@@ -102,7 +102,7 @@ class GeneralFieldFilter(Filter):
         return bool(stats.get(_CONDITION_STAT, True))
 
 
-class SuffixFilter(Filter):
+class SuffixFilter(JudgingFilter):
     """Keep rows that came from files with one of the `suffixes`, such as `.txt` or `.jsonl.gz`.
 
     A row's `__dj__suffix__` field, where it has one, counts instead of its file. With no suffixes,
@@ -121,16 +121,13 @@ class SuffixFilter(Filter):
     def declared_access(self) -> Access:
         return Access.of(optional=[_SUFFIX])
 
-    def compute_stats(self, row: Row) -> Stats:
+    def judge(self, row: Row) -> Verdict:
         if not self.suffixes:
             return Verdict(True)
         if (suffix := row.get(_SUFFIX)) is None:
             file = PurePosixPath(row.file.lower())
             suffix = "".join(file.suffixes[-2:]) if file.suffix in _COMPRESSIONS else file.suffix
         return Verdict((suffix in self.suffixes) != self.reversed_range)
-
-    def keep(self, stats: Stats) -> bool:
-        return stats.kept if isinstance(stats, Verdict) else True
 
     def reason(self, stats: Stats) -> dict[str, Any]:
         bound = {"not_in" if self.reversed_range else "in": self.suffixes}

@@ -26,7 +26,8 @@ class Columns(dict[str, Any]):
         values = [lookup(row, path) for row in rows_of(self)] if isinstance(path, str) else []
         if all(value is ABSENT for value in values):
             raise KeyError(path)
-        return self.setdefault(path, [None if value is ABSENT else value for value in values])
+        self[path] = column = [None if value is ABSENT else value for value in values]
+        return column
 
 
 def as_update(result: Any) -> dict[str, Any]:
@@ -99,11 +100,3 @@ def _replacements(
     ]
     last = len(rows) - 1
     return [*(whole[at : at + 1] for at in range(last)), whole[last:]]
-
-
-class Verdict(dict[str, Any]):
-    """Stats that carry their verdict, for a filter that judges by more than it exports."""
-
-    def __init__(self, kept: bool, stats: Mapping[str, Any] | None = None) -> None:
-        super().__init__(stats or {})
-        self.kept = kept

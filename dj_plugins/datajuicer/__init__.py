@@ -1,0 +1,1 @@
+"""The bridge: runs the ops of an installed Data-Juicer that no pack provides."""
