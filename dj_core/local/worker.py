@@ -1,5 +1,6 @@
 """A worker process: serves requests from the parent until told to stop."""
 
+import ctypes
 import gc
 import math
 import pickle
@@ -27,6 +28,9 @@ from dj_core.staged.tasks import Task, TaskRunner
 
 STEP, RECORD, SINCE = range(3)
 """The cells of a worker's pulse, which the parent reads when the worker dies or stalls."""
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,7 @@ def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent
     set_clock(partial(_set_clock, pulse))
     # What exists by now lives as long as the process, so the collector need not walk it.
     gc.freeze()
+    _keep_freed_memory()
     server: _Server | None = None
     while True:
         try:
@@ -105,6 +110,13 @@ def serve(connection: Connection, start: Any, worker: Worker, pulse: Any, parent
 
 def _set_clock(pulse: Any, running: bool) -> None:
     pulse[SINCE] = time.monotonic() if running else math.inf
+
+
+def _keep_freed_memory() -> None:
+    """Have glibc reuse one batch's buffers for the next, instead of faulting in fresh pages."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED)
+        mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED)
 
 
 def _dumps(value: Any) -> bytes:
