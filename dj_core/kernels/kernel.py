@@ -79,9 +79,15 @@ class Kernel(Generic[P, R]):
         import numba
 
         # Without reference counts, a helper that takes arrays is free to call in a hot loop.
-        return numba.njit(
+        bare = numba.njit(
             no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, _nrt=False
         )(self.python)
+        # Numba would compile it anew for each constant that it is called with.
+        typed = bare.get_call_template
+        bare.get_call_template = lambda args, kws: typed(
+            tuple(map(numba.types.unliteral, args)), kws
+        )
+        return bare
 
     @cached_property
     def _inner(self) -> Any:
