@@ -23,7 +23,7 @@ def fresh(value: Any) -> Any:
     return value
 
 
-class _Buffer:
+class TextBuffer:
     """The UTF-8 of each slot. It is only appended to, so texts that were handed out stay valid."""
 
     def __init__(self, slots: int) -> None:
@@ -35,10 +35,16 @@ class _Buffer:
         data = self._data[: max(self._used, Texts.PADDING)]
         return Texts(data, self._starts[slots], self._ends[slots])
 
-    def snapshot(self) -> "_Buffer":
-        buffer = copy(self)
-        buffer._starts, buffer._ends = self._starts.copy(), self._ends.copy()
+    def take(self, slots: Indices, wanted: Mask | bool = True) -> "TextBuffer":
+        """A buffer to read these slots from, with the unwanted ones empty. No text is copied."""
+        buffer = TextBuffer(0)
+        buffer._data, buffer._used, buffer._starts = self._data, self._used, self._starts[slots]
+        buffer._ends = np.where(wanted, self._ends[slots], buffer._starts)
         return buffer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the texts that were replaced or dropped.
+        return _holding, (Texts.concat([self.get(np.arange(len(self._starts)))]),)
 
     def put(self, slots: Indices, texts: Texts) -> None:
         if len(texts.data) > 2 * (texts.ends - texts.starts).sum() + _SLACK:
@@ -57,13 +63,19 @@ class _Buffer:
         self._used = size
 
 
+def _holding(texts: Texts) -> TextBuffer:
+    buffer = TextBuffer(len(texts))
+    buffer.put(np.arange(len(texts)), texts)
+    return buffer
+
+
 class Field:
     """The value in every slot: as a Python object, as UTF-8, or both. Each is made on demand."""
 
     def __init__(self, values: Objects) -> None:
         self._values = values
         self.types: set[type] = set(map(type, values))
-        self._buffer = _Buffer(len(values))
+        self.buffer = TextBuffer(len(values))
         self._encoded: Mask = np.zeros(len(values), bool)
         self._decoded: Mask = np.ones(len(values), bool)
 
@@ -75,7 +87,7 @@ class Field:
 
     def _decode(self, slots: Indices) -> None:
         if len(slots := slots[~self._decoded[slots]]):
-            self._values[slots] = to_objects(self._buffer.get(slots).to_list())
+            self._values[slots] = to_objects(self.buffer.get(slots).to_list())
             self._decoded[slots] = True
 
     def set(self, slots: Indices, values: Objects) -> None:
@@ -88,14 +100,14 @@ class Field:
 
     def set_texts(self, slots: Indices, texts: Texts) -> Indices:
         """Replace encoded strings without decoding any, and return the slots that changed."""
-        old = self._buffer.get(slots)
+        old = self.buffer.get(slots)
         differs = old.ends - old.starts != texts.ends - texts.starts
         alike = np.flatnonzero(~differs)
         before, after = (map(bytes, side.take(alike).utf8()) for side in (old, texts))
         differs[alike] = np.fromiter(map(ne, before, after), bool, len(alike))
         changed: Indices = slots[differs]
         if len(changed):
-            self._buffer.put(changed, texts.take(np.flatnonzero(differs)))
+            self.buffer.put(changed, texts.take(np.flatnonzero(differs)))
             self._decoded[changed] = False
         return changed
 
@@ -103,12 +115,12 @@ class Field:
         """A copy to read from, which later writes leave as it is. No text is copied or decoded."""
         field = copy(self)
         field._values, field._decoded = self._values.copy(), self._decoded.copy()
-        field._buffer = self._buffer.snapshot()
+        field.buffer = self.buffer.take(np.arange(len(self._values)))
         return field
 
     def inherit(self, parents: Indices) -> None:
         self._values = np.concatenate([self.values, self.values[parents]])
-        self._buffer = _Buffer(len(self._values))
+        self.buffer = TextBuffer(len(self._values))
         self._encoded = np.zeros(len(self._values), bool)
         self._decoded = ~self._encoded
 
@@ -131,9 +143,9 @@ class Field:
     def texts(self, slots: Indices) -> Texts:
         """The strings in these slots, which must all hold one."""
         if len(missing := slots[~self._encoded[slots]]):
-            self._buffer.put(missing, Texts.from_strings(self._values[missing].tolist()))
+            self.buffer.put(missing, Texts.from_strings(self._values[missing].tolist()))
             self._encoded[missing] = True
-        return self._buffer.get(slots)
+        return self.buffer.get(slots)
 
 
 def _fault(value: Any) -> str:

@@ -18,7 +18,7 @@ from dj_core.contracts.fields import (
     same_value,
 )
 from dj_core.contracts.records import DictRecords, Records, edited
-from dj_core.runtime.fields import Field, fresh
+from dj_core.runtime.fields import Field, TextBuffer, fresh
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Frame:
         self.origins = origins
         self.record_of: Indices = np.arange(len(records))
         self._edits: dict[int, dict[str, Any]] = {}
-        self._unnoted: dict[str, Mask] = {}
+        self._unnoted: dict[str, tuple[Mask, TextBuffer]] = {}
         """By field, the slots that were written as UTF-8, and are not in `_edits` yet."""
         self.stats: dict[tuple[int, str], Objects] = {}
         """By the index of the step that wrote them, so that the order of execution is moot."""
@@ -77,26 +77,23 @@ class Frame:
         return len(self.record_of)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._note_edits()
         return {**vars(self), "_fields": {}}
 
     @property
     def edits(self) -> dict[int, dict[str, Any]]:
         """By slot, the top-level fields that ops wrote."""
-        self._note_edits()
+        for name in list(self._unnoted):
+            self._note_encoded(name)
         return self._edits
 
     @edits.setter
     def edits(self, edits: dict[int, dict[str, Any]]) -> None:
         self._edits = edits
 
-    def _note_edits(self, among: Indices | None = None) -> None:
-        for name, unnoted in list(self._unnoted.items()):
-            slots = np.flatnonzero(unnoted) if among is None else among[unnoted[among]]
-            self._note(name, slots, self._top(name).read(slots))
-            unnoted[slots] = False
-            if among is None:
-                del self._unnoted[name]
+    def _note_encoded(self, name: str) -> None:
+        unnoted, buffer = self._unnoted.pop(name)
+        slots = np.flatnonzero(unnoted)
+        self._note(name, slots, buffer.get(slots).to_list())
 
     def _note(self, name: str, slots: Indices, values: Sequence[Any]) -> None:
         for slot, value in zip(slots.tolist(), values, strict=True):
@@ -116,6 +113,8 @@ class Frame:
 
     def _top(self, name: str) -> Field:
         if (key := f":{name}") not in self._fields:
+            if name in self._unnoted:
+                self._note_encoded(name)
             values = to_objects(self.records.column(name))[self.record_of]
             for slot, edit in self._edits.items():
                 if name in edit:
@@ -163,8 +162,10 @@ class Frame:
         if isinstance(values, Texts):
             if "." in path or path == STATS or not self._top(path).is_encoded(slots):
                 return self.write(path, slots, values.to_list())
-            changed = self._top(path).set_texts(slots, values)
-            self._unnoted.setdefault(path, np.zeros(len(self), bool))[changed] = True
+            field = self._top(path)
+            changed = field.set_texts(slots, values)
+            unnoted, _ = self._unnoted.setdefault(path, (np.zeros(len(self), bool), field.buffer))
+            unnoted[changed] = True
             return changed
         old = self.field(path).values[slots].tolist()
         differ = [at for at, value in enumerate(values) if not same_value(old[at], value)]
@@ -191,7 +192,7 @@ class Frame:
     def _write_top(self, name: str, slots: Indices, values: Sequence[Any]) -> None:
         self._top(name).set(slots, to_objects(values))
         if name in self._unnoted:
-            self._unnoted[name][slots] = False
+            self._unnoted[name][0][slots] = False
         self._note(name, slots, values)
         for key, nested in self._fields.items():
             if key[0] == "/" and overlap(key[1:], name):
@@ -236,7 +237,8 @@ class Frame:
         """A frame of just these rows, in this order."""
         records = self.record_of[slots]
         frame = Frame(self.records.take(records), self.origins.take(records))
-        self._note_edits(slots)
+        for name, (unnoted, buffer) in self._unnoted.items():
+            frame._unnoted[name] = unnoted[slots], buffer.take(slots, unnoted[slots])
         if edits := self._edits:
             frame.edits = {at: edits[s] for at, s in enumerate(slots.tolist()) if s in edits}
         frame.stats = {key: column[slots] for key, column in self.stats.items()}

@@ -38,7 +38,8 @@ def test_any_order_of_reads_and_writes_gives_the_plain_result(seed):
         elif action == "read":
             assert frame.field("text").read(slots) == now
         elif action == "take":
-            taken = frame.take(slots)
+            taken = pickle.loads(pickle.dumps(frame.take(slots)))
+            assert draw.random() < 0.5 or taken.field("text").read(np.arange(len(slots))) == now
             assert [taken.to_dict(at)["text"] for at in range(len(slots))] == now
         else:
             frame.add_children(slots)
