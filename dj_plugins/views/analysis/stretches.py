@@ -1,0 +1,115 @@
+"""Cuts a recipe into stretches, and builds the run that surveys each.
+
+Within a stretch, no row's stats depend on which other rows were dropped. A selector, a grouper or
+a deduplicator of parts ends one, because what it puts out does depend on that.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dj_core import (
+    Block,
+    DatasetOp,
+    Deduplicator,
+    Filter,
+    Node,
+    PartDeduplicator,
+    Recipe,
+    Rewriter,
+    Step,
+    Watcher,
+    steps,
+    walk,
+)
+from dj_plugins.views.analysis.stand_ins import End, KeysOf, Raffle, Winners
+
+_DRAW = -2
+"""The index of the step that ends the drawing of a sample. A recipe's steps count from 0."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    before: Block
+    """What runs as usual, to give the stretch its rows."""
+    body: Block
+    until: Step | None
+    """The whole-dataset step that takes the rows from here."""
+    end: int
+    """An index past those of the recipe, for the rows that get through."""
+
+    @property
+    def judges(self) -> list[Step]:
+        """The filters and deduplicators."""
+        return [step for step in steps(self.body) if isinstance(step.op, Filter | Deduplicator)]
+
+    @property
+    def names(self) -> dict[int, str]:
+        return {step.index: step.name for step in self.judges}
+
+    @property
+    def after(self) -> Step | None:
+        return steps(self.before)[-1] if self.before else None
+
+    def rows_from(self, sample: int | None) -> int | None:
+        """The index of the step that puts out the stretch's rows, if they are not the input."""
+        return self.after.index if self.after else _DRAW if sample else None
+
+
+def _ends_a_stretch(node: Node) -> bool:
+    op = node.op if isinstance(node, Step) else None
+    whole_rows = isinstance(op, Deduplicator) and not isinstance(op, PartDeduplicator)
+    return isinstance(op, DatasetOp) and not whole_rows
+
+
+def stretches_of(body: Block) -> list[Stretch]:
+    """Those that have a filter."""
+    end = 1 + max((getattr(node, "index", 0) for node in walk(body)), default=0)
+    found, start = [], 0
+    for at, node in enumerate([*body, None]):
+        if node is None or _ends_a_stretch(node):
+            until = node if isinstance(node, Step) else None
+            found.append(Stretch(body[:start], body[start:at], until, end))
+            start = at + 1
+    return [s for s in found if any(isinstance(step.op, Filter) for step in s.judges)]
+
+
+class _Surveyed(Rewriter):
+    def visit_step(self, node: Step) -> Node:
+        if isinstance(node.op, Deduplicator):
+            return replace(node, op=KeysOf.standing_for(node.op))
+        # Ops now meet rows that a filter would have kept from them, so an error must not be fatal.
+        return (
+            node if node.op.skip_op_error else replace(node, op=node.op.replace(skip_op_error=True))
+        )
+
+
+def survey_of(
+    recipe: Recipe, stretch: Stretch, sample: int | None, watcher: Watcher, scratch: Path
+) -> Recipe:
+    """A recipe that shows the stretch to the watcher, and writes only to `scratch`."""
+    draw: Block = ()
+    if sample:
+        draw = (
+            Step(_DRAW - 1, Raffle(size=sample), "sample"),
+            Step(_DRAW, Winners(size=sample), "sample"),
+        )
+    ends = tuple(Step(stretch.end + at, End(), "end") for at in range(2))
+    body = (*draw, *stretch.before, *_Surveyed().rewrite(stretch.body), *ends)
+    fields = type(recipe.settings).model_fields
+    defaults = {
+        name: field.get_default(call_default_factory=True)
+        for name, field in fields.items()
+        if name.startswith(("export_", "keep_"))
+        or name in ("executor_type", "open_tracer", "skip_op_error")
+    }
+    own = {
+        "export_path": str(scratch / "nothing.jsonl"),
+        "work_dir": str(scratch),
+        "fusion_strategy": "greedy",
+    }
+    return Recipe(
+        recipe.settings.model_copy(update=defaults | own),
+        replace(recipe.plan, body=body),
+        recipe.registry,
+        watcher=watcher,
+    )

@@ -1,0 +1,137 @@
+// Repeats a run's verdicts with other bounds. `analysis/sheet.py` explains visits, and
+// `analysis/rules.py` the checks.
+
+const [KEPT, DROPPED, FAILED] = [0, 1, 2];
+const [NOBODY, SEVERAL] = [-1, -2];
+
+/** The data, with each packed array in it unpacked. */
+async function unpacked(data) {
+  if (data === null || typeof data !== "object") return data;
+  if (typeof data.deflated === "string") {
+    const text = atob(data.deflated);
+    const bytes = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+    const Kind = { u1: Uint8Array, i4: Int32Array, f8: Float64Array }[data.array];
+    return new Kind(await new Response(stream).arrayBuffer());
+  }
+  for (const key of Object.keys(data)) {
+    if (typeof data[key] === "object") data[key] = await unpacked(data[key]);
+  }
+  return data;
+}
+
+/** A range's two ends as numbers, from the op's parameters as they are now. */
+function endsOf(op, range) {
+  const [low, high] = range.ends.map((end) => (typeof end === "string" ? op.params[end].now : end));
+  return [low ?? -Infinity, high ?? Infinity];
+}
+
+/** `Filter.in_range`, as a function of the value. */
+function rangeTest(op, range) {
+  const [low, high] = endsOf(op, range);
+  const [lowClosed, highClosed] = op.closed;
+  if (op.reversed) {
+    return (v) => (lowClosed ? v <= low : v < low) || (highClosed ? v >= high : v > high);
+  }
+  return (v) => (lowClosed ? v >= low : v > low) && (highClosed ? v <= high : v < high);
+}
+
+class Tally {
+  constructor({ ops, visits }) {
+    this.ops = ops;
+    this.visits = visits;
+    const sizes = new Int32Array(ops.length + 1);
+    for (const op of visits.ops) sizes[op]++;
+    this.visitsOf = [...sizes].map((size) => new Int32Array(size));
+    sizes.fill(0);
+    visits.ops.forEach((op, visit) => (this.visitsOf[op][sizes[op]++] = visit));
+    this.alive = new Uint8Array(visits.ops.length);
+    this.blame = new Int32Array(visits.ops.length);
+  }
+
+  /** Give a filter's visits the verdicts of its present bounds. */
+  judge(op) {
+    const { needed, sizes, ranges, opensItem, values } = op.checks;
+    const { verdicts } = this.visits;
+    const visits = this.visitsOf[this.ops.indexOf(op)];
+    const tests = op.ranges.map((range) => rangeTest(op, range));
+    for (let at = 0, check = 0; at < visits.length; at++) {
+      let [passed, passing] = [0, false];
+      for (const stop = check + sizes[at]; check < stop; check++) {
+        if (opensItem[check]) {
+          passed += passing;
+          passing = true;
+        }
+        passing &&= tests[ranges[check]](values[check]);
+      }
+      if (verdicts[visits[at]] === FAILED) continue;
+      verdicts[visits[at]] = passed + passing >= needed[at] ? KEPT : DROPPED;
+    }
+  }
+
+  /** Keep the first of the rows that are linked, among those that get as far as the op. */
+  deduplicate(place) {
+    const { back, verdicts } = this.visits;
+    const { sizes, members } = this.ops[place].groups;
+    const visits = this.visitsOf[place];
+    const leaders = visits.map((_, at) => at);
+    const leaderOf = (at) => {
+      while (leaders[at] !== at) at = leaders[at] = leaders[leaders[at]];
+      return at;
+    };
+    let member = 0;
+    for (const size of sizes) {
+      let first = -1;
+      for (const stop = member + size; member < stop; member++) {
+        const visit = visits[members[member]];
+        if (back[visit] && !this.alive[visit - back[visit]]) continue;
+        const leader = leaderOf(members[member]);
+        if (first < 0) first = leader;
+        leaders[Math.max(first, leader)] = Math.min(first, leader);
+        first = Math.min(first, leader);
+      }
+    }
+    visits.forEach((visit, at) => {
+      if (verdicts[visit] !== FAILED) verdicts[visit] = leaders[at] === at ? KEPT : DROPPED;
+    });
+  }
+
+  /** What `analysis/counts.py` counts, by the names that it uses. */
+  count() {
+    const { ops: places, back, verdicts } = this.visits;
+    const { alive, blame } = this;
+    const end = this.ops.length;
+    const [rowsIn, dropped, failed, rejected, only] = [0, 0, 0, 0, 0].map(() => new Int32Array(end + 1));
+    const isFilter = Uint8Array.from(this.ops, (op) => op.kind === "filter");
+    const waiting = Uint8Array.from(this.ops, (op) => "groups" in op);
+    for (let visit = 0; visit < places.length; visit++) {
+      const place = places[visit];
+      if (place < end && waiting[place]) {
+        waiting[place] = 0;
+        this.deduplicate(place);
+      }
+      const verdict = verdicts[visit];
+      const reached = back[visit] ? alive[visit - back[visit]] : 1;
+      let blamed = back[visit] ? blame[visit - back[visit]] : NOBODY;
+      rowsIn[place] += reached;
+      if (verdict === DROPPED) {
+        dropped[place] += reached;
+        rejected[place]++;
+        if (isFilter[place]) blamed = blamed === NOBODY || blamed === place ? place : SEVERAL;
+        else if (reached) blamed = SEVERAL;
+      } else if (verdict === FAILED) {
+        failed[place] += reached;
+        blamed = SEVERAL;
+      } else if (place === end && blamed >= 0) only[blamed]++;
+      alive[visit] = verdict === KEPT ? reached : 0;
+      blame[visit] = blamed;
+    }
+    return {
+      rows_out: rowsIn[end],
+      ops: this.ops.map((_, at) => ({
+        rows_in: rowsIn[at], dropped: dropped[at], failed: failed[at], rejected: rejected[at], only: only[at],
+      })),
+    };
+  }
+}
