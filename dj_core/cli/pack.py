@@ -38,11 +38,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     new.add_argument("--no-input", action="store_true", help="take the defaults without asking")
 
     add = action("add", _add, _shares_option)
-    add.add_argument("kind", choices=_KINDS)
+    add.add_argument("kind", choices=_KINDS, metavar="KIND", help=", ".join(_KINDS))
     add.add_argument("name", metavar="NAME", help="its name in recipes, such as url_filter")
-    add.add_argument("--path", type=Path, default=Path(), help="the pack's folder")
+    add.add_argument("--path", type=Path, help="the pack's folder")
 
-    action("sync", _sync).add_argument("path", nargs="?", type=Path, default=Path(), metavar="PATH")
+    sync = action("sync", _sync)
+    sync.add_argument("path", nargs="?", type=Path, metavar="PATH", help="the pack's folder")
 
     check = action("check", _check, _json_option)
     check.add_argument("pack", nargs="?", metavar="PATH", help="a folder, wheel or installed pack")
@@ -50,19 +51,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     check.add_argument("--download", action="store_true", help="let ops fetch their models")
 
     listing = action("list", _list, _json_option)
-    listing.add_argument("--load", action="store_true", help="also import each pack, to test it")
+    listing.add_argument("--no-import", action="store_true", help="do not try to import the packs")
 
     search = action("search", _search, _index_option, _json_option)
     search.add_argument("words", nargs="*", metavar="WORD", help="all of them must match")
-    search.add_argument("--kind", choices=(*_KINDS, "selector", "grouper"))
+    search.add_argument(
+        "--kind", choices=(*_KINDS, "selector", "grouper", "hook"), help="only this kind"
+    )
     search.add_argument("--inter-var", metavar="NAME", help="only what shares or defines it")
 
     install = action("install", _install, _index_option, _yes_option)
     install.add_argument("names", nargs="*", metavar="NAME", help="such as dj-acme or 'dj-acme<2'")
     install.add_argument("--locked", nargs="?", const="", metavar="RECIPE", help="restore its lock")
 
-    action("remove", _remove, _yes_option).add_argument("names", nargs="+", metavar="NAME")
-    action("lock", _lock, _index_option).add_argument("recipe", nargs="?", metavar="RECIPE")
+    remove = action("remove", _remove, _yes_option)
+    remove.add_argument("names", nargs="+", metavar="NAME", help="an installed pack")
+
+    lock = action("lock", _lock, _index_option)
+    lock.add_argument(
+        "recipe", nargs="?", metavar="RECIPE", help="by default, the folder's only one"
+    )
 
 
 def _shares_option(parser: ArgumentParser) -> None:
@@ -92,40 +100,50 @@ def _say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+def _say_written(files: list[Path]) -> None:
+    _say("\n".join(f"Wrote {os.path.relpath(file)}" for file in files) or "Up to date.")
+    if any(file.name == "pyproject.toml" for file in files):
+        _say("The entry points changed: if the pack is installed, install it again.")
+
+
+def _current_pack() -> Path:
+    from dj_core.sdk.project import Project
+
+    return Project.around(Path()).folder
+
+
 def _new(arguments: Namespace) -> int:
     """Make a pack that works as it stands."""
-    from dj_core.cli.questions import ask_about_member
-    from dj_core.sdk.scaffold import new_pack, pack_name_for
+    from dj_core.cli.questions import ask_kind, ask_shares
+    from dj_core.sdk.installer import editable_install_hint
+    from dj_core.sdk.scaffold.pack import check_new_folder, new_pack
 
-    folder = Path(arguments.name)
-    pack_name_for(folder)
-    given = arguments.kind, arguments.op, arguments.shares
-    kind, op, shares = given if arguments.no_input else ask_about_member(*given, _KINDS)
-    module = new_pack(folder, kind or "filter", op, shares)
-    _say(f"Made {folder}. Edit {module}, then:\n\n  cd {shlex.quote(str(folder))}")
-    _say("  dj pack sync\n  dj pack check\n  dj run recipe.yaml")
+    folder, kind, shares = Path(arguments.name), arguments.kind, arguments.shares
+    check_new_folder(folder)
+    if not arguments.no_input:
+        kind = kind or ask_kind(_KINDS)
+        shares = shares or ask_shares(kind)
+    module = new_pack(folder, kind or _KINDS[0], arguments.op, shares)
+    commands = [f"cd {shlex.quote(str(folder))}", editable_install_hint(), "dj run recipe.yaml"]
+    _say("\n  ".join([f"Made {folder}. To try it:", *commands]))
+    _say(f"Edit {module}, then run `dj pack sync` and `dj pack check`.")
     return 0
 
 
 def _add(arguments: Namespace) -> int:
     """Add a filter, mapper, deduplicator or inter-var to a pack."""
-    from dj_core.sdk.scaffold import add_member
+    from dj_core.sdk.scaffold.pack import add_member
 
-    for file in add_member(arguments.path, arguments.kind, arguments.name, arguments.shares):
-        _say(f"Wrote {os.path.relpath(file)}")
+    folder = arguments.path or _current_pack()
+    _say_written(add_member(folder, arguments.kind, arguments.name, arguments.shares))
     return 0
 
 
 def _sync(arguments: Namespace) -> int:
     """Write a pack's entry points and manifest from its classes."""
-    from dj_core.sdk.project import Project
     from dj_core.sdk.sync import sync
 
-    path = arguments.path
-    changed = sync(Project.around(path).folder if path == Path() else path)
-    _say("\n".join(f"Wrote {os.path.relpath(file)}" for file in changed) or "Up to date.")
-    if any(file.name == "pyproject.toml" for file in changed):
-        _say("The entry points changed: if the pack is installed, install it again.")
+    _say_written(sync(arguments.path or _current_pack()))
     return 0
 
 
@@ -133,10 +151,9 @@ def _check(arguments: Namespace) -> int:
     """Run the conformance kit on a pack."""
     from dj_core.sdk.kit.checks import Kit
     from dj_core.sdk.kit.verdicts import summary_of
-    from dj_core.sdk.project import Project
 
     verdicts = []
-    reference = arguments.pack or Project.around(Path()).folder
+    reference = arguments.pack or _current_pack()
     with closing(Kit(reference, arguments.download)) as kit:
         for found in kit.verdicts(arguments.op):
             verdicts += found
@@ -154,7 +171,7 @@ def _list(arguments: Namespace) -> int:
     """List the installed packs and their state."""
     from dj_core.packs.states import pack_states
 
-    states = pack_states(arguments.load)
+    states = pack_states(imports=not arguments.no_import)
     if arguments.json:
         print(json.dumps(list(map(asdict, states)), indent=2))
         return 0
@@ -189,26 +206,26 @@ def _search(arguments: Namespace) -> int:
 def _install(arguments: Namespace) -> int:
     """Install packs from an index, or those that a recipe's lock pins."""
     from dj_core.cli.questions import confirm
-    from dj_core.sdk.market.choose import locked_wheels, wheels_for
+    from dj_core.sdk.market.choose import choices_for, locked_choices
     from dj_core.sdk.market.install import installation
 
     if arguments.locked is not None:
         if len(recipes := list(filter(None, [arguments.locked, *arguments.names]))) > 1:
             raise UsageError("--locked takes one recipe, and no pack")
         lock = lock_path(Path(recipes[0])) if recipes else _only("lock", f"*{LOCK_SUFFIX}")
-        wheels = locked_wheels(lock, arguments.index)
+        choices = locked_choices(lock, arguments.index)
     elif arguments.names:
-        wheels = wheels_for(arguments.names, arguments.index)
+        choices = choices_for(arguments.names, arguments.index)
     else:
         raise UsageError("name a pack, or a recipe as --locked RECIPE")
-    if not wheels:
+    if not choices:
         _say("Already installed.")
         return 0
-    with installation(wheels) as plan:
-        _say(plan.description)
-        confirm("Install?", arguments.yes)
-        plan.run()
-    _say(f"Installed {', '.join(f'{wheel.name} {wheel.version}' for wheel in wheels)}.")
+    change = installation(choices)
+    _say(change.description)
+    confirm("Install?", arguments.yes)
+    change.run()
+    _say(f"Installed {', '.join(f'{choice.name} {choice.version}' for choice in choices)}.")
     return 0
 
 
@@ -217,10 +234,10 @@ def _remove(arguments: Namespace) -> int:
     from dj_core.cli.questions import confirm
     from dj_core.sdk.market.install import removal
 
-    plan = removal(arguments.names)
-    _say(plan.description)
+    change = removal(arguments.names)
+    _say(change.description)
     confirm("Remove?", arguments.yes)
-    plan.run()
+    change.run()
     _say(f"Removed {', '.join(arguments.names)}.")
     return 0
 

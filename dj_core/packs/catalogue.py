@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Final
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 import msgspec
 from packaging.utils import canonicalize_name
@@ -42,14 +42,28 @@ class Release(msgspec.Struct, kw_only=True):
     inter_vars: dict[str, Described] = {}
     hooks: list[str] = []
 
+    @property
+    def is_pack(self) -> bool:
+        return bool(self.ops or self.inter_vars or self.hooks)
+
+    @property
+    def file_name(self) -> str:
+        return file_name_of(self.url)
+
 
 class Catalogue(msgspec.Struct):
     format_version: int
     packs: list[Release] = []
+    libraries: list[Release] = []
+    """The index's other wheels, which packs may depend on."""
 
 
 class _Format(msgspec.Struct):
     format_version: int
+
+
+def file_name_of(url: str) -> str:
+    return unquote(urlsplit(url).path).rpartition("/")[2]
 
 
 def config_file() -> Path:
@@ -103,11 +117,13 @@ def read_catalogue(index: str, timeout: float = 30) -> list[Release]:
                 raise UsageError(f"{url} is larger than {_MAX_CATALOGUE_BYTES >> 20} MB")
         version = msgspec.json.decode(data, type=_Format).format_version
         known = version == CATALOGUE_FORMAT_VERSION
-        releases = msgspec.json.decode(data, type=Catalogue).packs if known else []
+        catalogue = msgspec.json.decode(data, type=Catalogue) if known else Catalogue(version)
+        releases = catalogue.packs + catalogue.libraries
         for release in releases:
             release.name = canonicalize_name(release.name)
+            release.version = str(Version(release.version))
             release.url = urljoin(url, release.url)
-            if release.url.startswith("file:") and not url.startswith("file:"):
+            if urlsplit(release.url).scheme == "file" != urlsplit(url).scheme:
                 raise ValueError(f"it points at a file on this machine, {release.url}")
         releases = newest_first(releases)
     except UsageError as error:

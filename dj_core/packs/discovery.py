@@ -42,8 +42,13 @@ class Pack:
             if group.startswith(SHARES) and op in names
         )
 
-    def described(self, op: str) -> Described:
-        return self.manifest.ops.get(op) or Described()
+    def described(self, name: str, group: str = OPS) -> Described:
+        members = self.manifest.ops if group == OPS else self.manifest.inter_vars
+        return members.get(name) or Described()
+
+    @property
+    def summary(self) -> str:
+        return _header(self.distribution, "Summary") if self.distribution else ""
 
     @cached_property
     def folders(self) -> list[Path]:
@@ -92,7 +97,8 @@ def discover() -> Iterator[Pack]:
             seen.add(name)
             if shadowed or "[dj." not in (distribution.read_text("entry_points.txt") or ""):
                 continue
-            pack = Pack(name, _version(distribution), distribution=distribution)
+            version = _header(distribution, "Version") or distribution.version
+            pack = Pack(name, version, distribution=distribution)
         except Exception:
             continue
         try:
@@ -109,9 +115,9 @@ def installed_pack(name: str) -> Pack:
     return pack
 
 
-def _version(distribution: importlib_metadata.Distribution) -> str:
+def _header(distribution: importlib_metadata.Distribution, name: str) -> str:
     # Parsing all the metadata, README included, would be most of a listing's time.
     for line in (distribution.read_text("METADATA") or "").partition("\n\n")[0].splitlines():
-        if line.startswith("Version:"):
-            return line.removeprefix("Version:").strip()
-    return distribution.version
+        if line.startswith(f"{name}:"):
+            return line.partition(":")[2].strip()
+    return ""

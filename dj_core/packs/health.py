@@ -1,7 +1,6 @@
 """Why a pack cannot be used, and what to do about it."""
 
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import importlib_metadata
 from packaging.requirements import InvalidRequirement, Requirement
@@ -21,15 +20,16 @@ def contract_problem(pack: str, needed: int) -> str | None:
     )
 
 
-def applicable(lines: Iterable[str]) -> list[Requirement]:
-    """The requirements that hold on this platform, without extras."""
+def applicable(lines: Iterable[str], extras: Iterable[str] = ()) -> list[Requirement]:
+    """The requirements that hold on this platform, with these extras."""
+    environments = [{"extra": extra} for extra in ("", *extras)]
     requirements = []
     for line in lines:
         try:
             requirement = Requirement(line)
         except InvalidRequirement:
             continue
-        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+        if requirement.marker is None or any(map(requirement.marker.evaluate, environments)):
             requirement.marker = None
             requirements.append(requirement)
     return requirements
@@ -47,6 +47,20 @@ def is_met(requirement: Requirement) -> bool:
     return version is not None and requirement.specifier.contains(version, prereleases=True)
 
 
+def unmet(requirements: Iterable[Requirement]) -> Iterator[Requirement]:
+    """Those that are not installed, and what the extras of the others lack."""
+    pending, seen = list(requirements), set[str]()
+    for requirement in pending:
+        if str(requirement) in seen:
+            continue
+        seen.add(str(requirement))
+        if not is_met(requirement):
+            yield requirement
+        elif requirement.extras:
+            lines = importlib_metadata.requires(requirement.name) or ()
+            pending += applicable(lines, requirement.extras)
+
+
 def requirements_of(pack: Pack) -> list[Requirement]:
     try:
         return applicable((pack.distribution and pack.distribution.requires) or ())
@@ -55,12 +69,10 @@ def requirements_of(pack: Pack) -> list[Requirement]:
 
 
 def dependency_problem(pack: Pack) -> str | None:
-    unmet = [requirement for requirement in requirements_of(pack) if not is_met(requirement)]
-    if not unmet:
+    if not (missing := list(unmet(requirements_of(pack)))):
         return None
-    causes = [f"{r} (installed: {installed_version(r.name) or 'none'})" for r in unmet]
-    remedy = f"`dj pack install {shlex.quote(pack.name)}` or your installer"
-    return f"it needs {', '.join(causes)}; install that, with {remedy}"
+    causes = [f"{r} (installed: {installed_version(r.name) or 'none'})" for r in missing]
+    return f"it needs {', '.join(causes)}; install that, or remove {pack.name}"
 
 
 def static_problem(pack: Pack) -> str | None:
@@ -77,8 +89,8 @@ def import_problem(pack: Pack, error: BaseException) -> str:
     cause = describe_error(error)
     if isinstance(error, UsageError):
         return cause
-    if unmet := dependency_problem(pack):
-        return f"{cause}; {unmet}"
+    if needs := dependency_problem(pack):
+        return f"{cause}; {needs}"
     missing = error.name if isinstance(error, ModuleNotFoundError) else None
     if missing and missing.partition(".")[0] not in [folder.name for folder in pack.folders]:
         return f"{cause}; install the package that provides it, or reinstall {pack.name}"

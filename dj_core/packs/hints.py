@@ -13,6 +13,10 @@ from dj_core.packs.catalogue import Release, configured_indexes, read_catalogue
 _PATIENCE_SECONDS = 3
 
 
+def install_command(requirement: str, index: str) -> str:
+    return shlex.join(["dj", "pack", "install", requirement, "--index", index])
+
+
 class IndexHints:
     """Sentences to append to a message. Indexes are read once, and only when a recipe fails."""
 
@@ -44,7 +48,7 @@ class IndexHints:
 
     def _hint(self, suits: Callable[[Release], bool], versions: str = "") -> str:
         commands = dict.fromkeys(
-            shlex.join(["dj", "pack", "install", release.name + versions, "--index", index])
+            install_command(release.name + versions, index)
             for index, release in self._releases
             if suits(release)
         )

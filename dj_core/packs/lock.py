@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Final
 
 import msgspec
+from packaging.version import Version
 
 from dj_core.contracts.errors import UsageError
 from dj_core.packs.catalogue import PackName, Sha256
@@ -18,6 +19,9 @@ class Pin(msgspec.Struct, omit_defaults=True):
     version: str
     url: str | None = None
     sha256: Sha256 | None = None
+
+    def __post_init__(self) -> None:
+        Version(self.version)
 
 
 class Lock(msgspec.Struct):

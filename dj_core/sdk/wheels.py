@@ -1,15 +1,12 @@
 """Build a wheel, and read one without running any of its code."""
 
 import hashlib
-import shutil
 import subprocess
-import sys
 import zipfile
 import zlib
 from dataclasses import dataclass
 from email.message import Message
 from email.parser import HeaderParser
-from importlib.util import find_spec
 from pathlib import Path
 
 import importlib_metadata
@@ -20,13 +17,10 @@ from dj_core.contracts.errors import UsageError
 from dj_core.packs.discovery import Groups, groups_of, packages_of
 from dj_core.packs.health import applicable, is_met
 from dj_core.packs.manifest import MANIFEST, Manifest, parse_manifest
+from dj_core.sdk.installer import build_command
 from dj_core.sdk.project import Project
 
 _MAX_TEXT_BYTES = 16 << 20
-
-
-class NoBuilder(UsageError):
-    """The environment has no tool that builds wheels."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +32,10 @@ class Wheel:
     files: frozenset[str]
     groups: Groups
     manifest: Manifest | None
+
+    @property
+    def requires(self) -> list[str]:
+        return self.metadata.get_all("Requires-Dist", [])
 
 
 def sha256_of(path: Path) -> str:
@@ -96,13 +94,8 @@ def build_wheel(project: Project, out: Path) -> Path:
     needs = applicable(project.document.get("build-system", {}).get("requires", ["setuptools"]))
     at_hand, folder = all(map(is_met, needs)), str(project.folder)
     isolation = ["--no-build-isolation"] if at_hand else []
-    if find_spec("pip"):
-        command = [sys.executable, "-m", "pip", "wheel", "--no-deps", *isolation, "-w"]
-    elif uv := shutil.which("uv"):
-        command = [uv, "build", "--wheel", "--python", sys.executable, *isolation, "-o"]
-    else:
-        raise NoBuilder("building a wheel takes pip or uv, and this environment has neither")
-    done = subprocess.run([*command, str(out), folder], capture_output=True, text=True)
+    command = [*build_command(out), *isolation, folder]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode or not (wheels := list(out.glob("*.whl"))):
         log = "\n".join((done.stdout + done.stderr).strip().splitlines()[-15:])
         raise UsageError(f"the wheel of {project.name} does not build:\n{log}")

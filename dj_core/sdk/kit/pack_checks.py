@@ -9,10 +9,11 @@ from dj_core.packs.discovery import HOOKS, Groups
 from dj_core.packs.health import contract_problem
 from dj_core.packs.manifest import MANIFEST, Manifest, parse_manifest
 from dj_core.sdk.examples import EXAMPLES_MODULE, examples_of
+from dj_core.sdk.installer import NoInstaller
 from dj_core.sdk.kit.target import Target
 from dj_core.sdk.kit.verdicts import Failed, Skipped
 from dj_core.sdk.sync import derived, manifest_for
-from dj_core.sdk.wheels import NoBuilder, build_wheel, read_wheel
+from dj_core.sdk.wheels import build_wheel, read_wheel
 
 _SYNC = "run `dj pack sync` in the pack's folder, then build or install it again"
 
@@ -96,7 +97,7 @@ def wheel(target: Target) -> str | None:
         return "it is built already, and the other checks ran on what it holds"
     try:
         built = read_wheel(build_wheel(target.project, target.scratch / "dist"))
-    except NoBuilder as error:
+    except NoInstaller as error:
         raise Skipped(str(error)) from None
     except UsageError as error:
         raise Failed(str(error), "mend the build settings in pyproject.toml") from None

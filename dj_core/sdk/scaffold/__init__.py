@@ -1,0 +1,1 @@
+"""New packs, and new ops in a pack, from the cookiecutter template."""

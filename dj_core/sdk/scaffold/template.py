@@ -1,0 +1,41 @@
+"""The cookiecutter template, rendered without reading or writing the user's cookiecutter files."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from cookiecutter.generate import generate_context, generate_files
+from cookiecutter.prompt import prompt_for_config
+
+NOTHING = "none"
+
+_CORE = Path(__file__).parents[2]
+# A wheel has it inside the package, and a checkout beside it.
+TEMPLATE = _CORE / "templates" if (_CORE / "templates").is_dir() else _CORE.parent / "templates"
+
+
+def answers_for(given: Mapping[str, str | None]) -> dict[str, Any]:
+    """Every variable of the template, with its defaults for those that are not given."""
+    context = generate_context(str(TEMPLATE / "cookiecutter.json"))
+    context["cookiecutter"].update({name: value for name, value in given.items() if value})
+    return dict(prompt_for_config(context, no_input=True))
+
+
+def default_shares(kind: str) -> str:
+    return str(answers_for({"kind": kind})["shares"])
+
+
+def names_in(shares: str) -> list[str]:
+    return [name for name in dict.fromkeys(shares.replace(",", " ").split()) if name != NOTHING]
+
+
+def render(answers: Mapping[str, Any], out: Path) -> Path:
+    """Returns the pack's folder, which is made under `out`."""
+    with TemporaryDirectory(prefix="dj-template-") as scratch:
+        # Installers leave bytecode in the template, and may leave its files read-only.
+        ignore = shutil.ignore_patterns("__pycache__")
+        clean = Path(scratch, "template")
+        shutil.copytree(TEMPLATE, clean, ignore=ignore, copy_function=shutil.copyfile)
+        return Path(generate_files(clean, {"cookiecutter": answers}, out, accept_hooks=False))
