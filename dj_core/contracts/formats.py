@@ -54,6 +54,14 @@ class Chunk:
         return replace(self, lines=self.lines + lines, span=span, bad=bad)
 
 
+class WantedFields(list[str]):
+    """The `fields` of `Piece.read`, with a hint: ops will want some of them as `Texts`."""
+
+    def __init__(self, names: Iterable[str], as_texts: Iterable[str]) -> None:
+        super().__init__(names)
+        self.as_texts = frozenset(as_texts)
+
+
 class Piece(ABC):
     """A part of an input file that one worker can read by itself. Picklable."""
 

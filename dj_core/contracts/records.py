@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from dj_core.contracts.columns import Indices
+from dj_core.contracts.columns import Indices, Texts
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import ABSENT
 from dj_core.contracts.json_values import JSON_ENCODER as JSON_ENCODER
@@ -32,6 +32,10 @@ class Records(ABC):
     @abstractmethod
     def column(self, name: str) -> Sequence[Any]:
         """A top-level field as Python values, with `ABSENT` where a row lacks it."""
+
+    def texts(self, name: str) -> Texts | None:
+        """A field that is a string in every row, if having it as UTF-8 is cheaper than `column`."""
+        return None
 
     @abstractmethod
     def to_dict(self, row: int) -> dict[str, Any]:

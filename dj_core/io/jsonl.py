@@ -5,7 +5,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,14 +16,15 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from dj_core.contracts.columns import Indices
+from dj_core.contracts.columns import Indices, Texts
 from dj_core.contracts.fields import ABSENT
-from dj_core.contracts.formats import BadRow, Chunk
+from dj_core.contracts.formats import BadRow, Chunk, WantedFields
 from dj_core.contracts.json_values import JSON_ENCODER, decode_json, encode_fields, exact_float
 from dj_core.contracts.records import Edits, Records, edited
 from dj_core.io.encodings import shown, utf8_error
 from dj_core.io.files import SHOWN_BYTES, too_long
 from dj_core.io.json_scan import nested_too_deep
+from dj_core.io.json_texts import is_utf8, unescaped
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NEEDS_ESCAPES = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
@@ -35,16 +36,14 @@ _DEBRIS = re.compile(b"(?:" + codecs.BOM_UTF8 + rb"|\x1a\Z|\s)*")
 
 
 @lru_cache(maxsize=256)
-def _decoder(fields: tuple[str, ...], others: tuple[str, ...] | None = None) -> Any:
-    """Decodes `fields`. Given `others`, it keeps those as bytes and allows no further ones."""
-    names = {f"f{at}": field for at, field in enumerate((*fields, *(others or ())))}
+def _decoder(fields: tuple[str, ...], raw: tuple[str, ...] = (), no_others: bool = False) -> Any:
+    """Decodes `fields`, and keeps those in `raw` as bytes."""
+    names = {f"f{at}": field for at, field in enumerate((*fields, *raw))}
     members = [
         (name, Any, ABSENT) if field in fields else (name, msgspec.Raw, msgspec.Raw(b""))
         for name, field in names.items()
     ]
-    row = msgspec.defstruct(
-        "Row", members, rename=names, gc=False, forbid_unknown_fields=others is not None
-    )
+    row = msgspec.defstruct("Row", members, rename=names, gc=False, forbid_unknown_fields=no_others)
     return msgspec.json.Decoder(row, float_hook=exact_float)
 
 
@@ -55,7 +54,9 @@ def _cells(rows: list[Any], at: int) -> list[Any]:
 class JsonRecords(Records):
     """Valid JSON objects, each as its original bytes."""
 
-    def __init__(self, lines: list[bytes], decoded: Mapping[str, list[Any]] | None = None) -> None:
+    def __init__(
+        self, lines: list[bytes], decoded: Mapping[str, list[Any] | Texts] | None = None
+    ) -> None:
         self.lines = lines
         self._decoded = decoded or {}
 
@@ -63,12 +64,16 @@ class JsonRecords(Records):
         return len(self.lines)
 
     def column(self, name: str) -> list[Any]:
-        if name in self._decoded:
-            return self._decoded[name]
+        if (cells := self._decoded.get(name)) is not None:
+            return cells.to_list() if isinstance(cells, Texts) else cells
         if not _NEEDS_ESCAPES.search(name):
             with suppress(ValueError):
                 return _cells(list(map(_decoder((name,)).decode, self.lines)), 0)
         return [decode_json(line).get(name, ABSENT) for line in self.lines]
+
+    def texts(self, name: str) -> Texts | None:
+        cells = self._decoded.get(name)
+        return cells if isinstance(cells, Texts) else None
 
     def to_dict(self, row: int) -> dict[str, Any]:
         values: dict[str, Any] = decode_json(self.lines[row])
@@ -79,7 +84,8 @@ class JsonRecords(Records):
         absent = [
             name
             for name, cells in self._decoded.items()
-            if cells and cells[0] is ABSENT and cells.count(ABSENT) == len(cells)
+            if isinstance(cells, list) and cells and cells[0] is ABSENT
+            if cells.count(ABSENT) == len(cells)
         ]
         lines = list(map(self.lines.__getitem__, rows.tolist()))
         return type(self)(lines, dict.fromkeys(absent, [ABSENT] * len(lines)))
@@ -134,6 +140,9 @@ class JsonParser:
         wanted = tuple(field for field in fields if not _NEEDS_ESCAPES.search(field))
         lines = list(map(bytes.strip, texts))
         refused = self._past_limits(data, texts, lines)
+        as_texts = fields.as_texts if isinstance(fields, WantedFields) and not refused else ()
+        if as_texts and (encoded := _decode_texts(data, lines, wanted, as_texts)):
+            return Chunk(JsonRecords(lines, encoded), numbers, span)
         rows = None if refused else _decode_clean(data, lines, wanted)
         if rows is not None:
             columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
@@ -168,6 +177,24 @@ class JsonParser:
         return refused
 
 
+def _decode_texts(
+    data: bytes, lines: list[bytes], fields: tuple[str, ...], as_texts: Container[str]
+) -> dict[str, list[Any] | Texts] | None:
+    """The fields' columns, if each row is valid and holds a string in those wanted as texts."""
+    raw = tuple(field for field in fields if field in as_texts)
+    plain = tuple(field for field in fields if field not in as_texts)
+    try:
+        rows = list(map(_decoder(plain, raw).decode, lines))
+    except _REFUSED:
+        return None
+    columns: dict[str, list[Any] | Texts] = {f: _cells(rows, at) for at, f in enumerate(plain)}
+    for at, field in enumerate(raw, len(plain)):
+        if (texts := unescaped(_cells(rows, at))) is None:
+            return None
+        columns[field] = texts
+    return columns if is_utf8(data) else None
+
+
 def _decode_clean(data: bytes, lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
     """All rows at once, if each is valid and has no field that the first and the last lack.
 
@@ -181,7 +208,7 @@ def _decode_clean(data: bytes, lines: list[bytes], fields: tuple[str, ...]) -> l
         others = tuple(name for name in names if name not in fields)
         if len(others) > _FEW_FIELDS or any(map(_NEEDS_ESCAPES.search, others)):
             return None
-        rows = list(map(_decoder(fields, others).decode, lines))
+        rows = list(map(_decoder(fields, others, True).decode, lines))
         for at in range(len(fields), len(fields) + len(others)):
             b"".join(_cells(rows, at)).decode()
         # Of a key that is given twice only the last value was checked.

@@ -10,9 +10,11 @@ import numpy as np
 from dj_core.contracts.columns import Objects
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import EVERY_FIELD, prefixes
-from dj_core.contracts.formats import Chunk, Piece
+from dj_core.contracts.formats import Chunk, Piece, WantedFields
+from dj_core.contracts.op import Op
 from dj_core.plan.analysis import access_of
 from dj_core.plan.nodes import Block
+from dj_core.plan.visitor import steps
 from dj_core.runtime.books import Books
 from dj_core.runtime.finish import SIDE_FIELDS
 from dj_core.runtime.frame import Frame, Origins
@@ -35,7 +37,21 @@ def fields_used(block: Block) -> list[str]:
     """The top-level fields worth decoding as a piece is read."""
     access = access_of(block)
     paths = (access.reads | access.writes) - {EVERY_FIELD}
-    return sorted({*SIDE_FIELDS, *(name for path in paths for name in prefixes(path))})
+    names = sorted({*SIDE_FIELDS, *(name for path in paths for name in prefixes(path))})
+    texts = {step.op.text_key for step in steps(block) if _reads_text_in_batches(step.op)}
+    return WantedFields(names, texts.intersection(names))
+
+
+def _reads_text_in_batches(op: Op) -> bool:
+    return (
+        op.text_key in op.access.required
+        and "." not in op.text_key
+        and any(
+            part.prefers_batch(method)
+            for part in (op, *op.inter_vars)
+            for method in ("compute", "compute_stats", "compute_keys", "process")
+        )
+    )
 
 
 def read_piece(piece: Piece, number: int, fields: Sequence[str], outcome: Outcome) -> Frame:

@@ -79,6 +79,13 @@ class Field:
         self._encoded: Mask = np.zeros(len(values), bool)
         self._decoded: Mask = np.ones(len(values), bool)
 
+    @classmethod
+    def of_texts(cls, texts: Texts) -> "Field":
+        field = cls(np.full(len(texts), "", object))
+        field.buffer = _holding(texts)
+        field._encoded[:], field._decoded[:] = True, False
+        return field
+
     @property
     def values(self) -> Objects:
         if not self._decoded.all():

@@ -115,12 +115,17 @@ class Frame:
         if (key := f":{name}") not in self._fields:
             if name in self._unnoted:
                 self._note_encoded(name)
-            values = to_objects(self.records.column(name))[self.record_of]
-            for slot, edit in self._edits.items():
-                if name in edit:
-                    values[slot] = edit[name]
-            self._fields[key] = Field(values)
+            self._fields[key] = self._read(name)
         return self._fields[key]
+
+    def _read(self, name: str) -> Field:
+        if not self._edits and (texts := self.records.texts(name)) is not None:
+            return Field.of_texts(texts.take(self.record_of))
+        values = to_objects(self.records.column(name))[self.record_of]
+        for slot, edit in self._edits.items():
+            if name in edit:
+                values[slot] = edit[name]
+        return Field(values)
 
     def _holders(self, path: str, slots: Indices) -> list[dict[str, Any]]:
         """For each slot, the top-level fields that a dotted path may lead into."""
