@@ -13,12 +13,17 @@ Bytes: TypeAlias = NDArray[np.uint8]
 u64: Any = np.uint64  # A signed index costs a test for a negative one.
 
 _BLOCK = 16
-_QUOTE, _BACKSLASH, _U = b'"\\u'
+_QUOTE, _BACKSLASH, _U, _OPEN, _CLOSE = b'"\\u{}'
 _ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8)
 
 
 def is_utf8(data: bytes) -> bool:
     return _is_utf8(np.frombuffer(data, np.uint8))
+
+
+def deepest(data: bytes) -> int:
+    """How deep valid JSON nests."""
+    return _deepest(np.frombuffer(data, np.uint8))
 
 
 def unescaped(values: Sequence[Any]) -> Texts | None:
@@ -64,17 +69,38 @@ def _is_utf8(data: Bytes) -> bool:
 
 
 @kernel
-def _next_backslash(source: Bytes, at: int, end: int) -> int:
+def _is_mark(byte: int) -> bool:
+    return (byte == _BACKSLASH) | (byte == _QUOTE)
+
+
+@kernel
+def _next_mark(source: Bytes, at: int, end: int) -> int:
+    """Where the next backslash or quote is, or the end."""
     while at + _BLOCK <= end:
         found = False
         for byte in range(_BLOCK):
-            found |= source[u64(at + byte)] == _BACKSLASH
+            found |= _is_mark(source[u64(at + byte)])
         if found:
             break
         at += _BLOCK
-    while at < end and source[u64(at)] != _BACKSLASH:
+    while at < end and not _is_mark(source[u64(at)]):
         at += 1
     return at
+
+
+@kernel
+def _deepest(data: Bytes) -> int:
+    at = depth = most = 0
+    while at < len(data):
+        byte = data[u64(at)]
+        if byte == _QUOTE:
+            at = _next_mark(data, at + 1, len(data))
+            while at < len(data) and data[u64(at)] == _BACKSLASH:
+                at = _next_mark(data, at + 2, len(data))
+        # This bit is all that tells square brackets from curly ones.
+        depth += (byte | 0x20 == _OPEN) - (byte | 0x20 == _CLOSE)
+        most, at = max(most, depth), at + 1
+    return most
 
 
 @kernel
@@ -104,7 +130,7 @@ def _unescape(source: Bytes, ends: Indices, data: Bytes, offsets: Indices) -> bo
             return False
         at += 1
         while at < end:
-            plain = _next_backslash(source, at, end) - at
+            plain = _next_mark(source, at, end) - at
             for byte in range(plain):
                 data[u64(size + byte)] = source[u64(at + byte)]
             at, size = at + plain, size + plain

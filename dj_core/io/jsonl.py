@@ -24,7 +24,7 @@ from dj_core.contracts.records import Edits, Records, edited
 from dj_core.io.encodings import shown, utf8_error
 from dj_core.io.files import SHOWN_BYTES, too_long
 from dj_core.io.json_scan import nested_too_deep
-from dj_core.io.json_texts import is_utf8, unescaped
+from dj_core.io.json_texts import deepest, is_utf8, unescaped
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NEEDS_ESCAPES = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
@@ -139,10 +139,14 @@ class JsonParser:
             sys.setrecursionlimit(frames)
         wanted = tuple(field for field in fields if not _NEEDS_ESCAPES.search(field))
         lines = list(map(bytes.strip, texts))
-        refused = self._past_limits(data, texts, lines)
-        as_texts = fields.as_texts if isinstance(fields, WantedFields) and not refused else ()
-        if as_texts and (encoded := _decode_texts(data, lines, wanted, as_texts)):
+        if (
+            (as_texts := fields.as_texts if isinstance(fields, WantedFields) else ())
+            and max(map(len, lines), default=0) <= self.max_row_size
+            and deepest(data) <= self.max_nesting
+            and (encoded := _decode_texts(data, lines, wanted, as_texts))
+        ):
             return Chunk(JsonRecords(lines, encoded), numbers, span)
+        refused = self._past_limits(data, texts, lines)
         rows = None if refused else _decode_clean(data, lines, wanted)
         if rows is not None:
             columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}

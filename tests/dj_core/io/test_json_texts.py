@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from dj_core.contracts.formats import WantedFields
-from dj_core.io.json_texts import is_utf8, unescaped
+from dj_core.io.json_texts import deepest, is_utf8, unescaped
 from dj_core.io.jsonl import JsonParser
 from tests.support.plain_filters import awkward_texts
 
@@ -18,6 +18,12 @@ FRAGMENTS = [
     *(rb"\ \\ \" \/ \b \n \x \u \u00e9 \u00E \u00g0 \uD83D \ude00 \u0000 \uFFFF".split()),
     *(b'"', b",", b"}", b"\t", b"\xff", b"\xe4\xb8", b"\xed\xa0\x80", "é中😀".encode(), b"a" * 17),
 ]
+
+
+def nesting(value):
+    if isinstance(value, str):
+        return 0
+    return 1 + max(map(nesting, value.values() if isinstance(value, dict) else value), default=0)
 
 
 def decodes(data):
@@ -50,14 +56,24 @@ def test_anything_but_text_is_left_to_the_parser(value):
     assert unescaped([b'"a"', value, b'"b"']) is None
 
 
+def test_brackets_in_strings_do_not_nest():
+    rng = random.Random(0)
+    for depth in list(range(8)) * 50:
+        text = value = "".join(rng.choices('[]{}"\\aaaaaaaa', k=rng.randrange(60)))
+        for _ in range(depth):
+            value = rng.choice([[text, value, []], {text: value}])
+        assert deepest(f"{json.dumps(value)}\n".encode() * 2) == nesting(value)
+
+
 def test_the_hint_changes_no_row_and_no_error():
-    rng, parse, quick = random.Random(0), JsonParser(1 << 20, 200), 0
+    rng, parse, quick = random.Random(0), JsonParser(70, 2), 0
     shapes = [b'{"text": "%s"}', b'{"id": "%s", "text": "a"}', b'{"text": 1, "te\\u0078t": "%s"}']
-    for _ in range(4000):
+    shapes += [b'{"text": "%s", "n": [0]}', b'{"text": "%s", "n": [[0]]}']
+    for _ in range(6000):
         row = rng.choice(shapes) % b"".join(rng.choices(FRAGMENTS, k=rng.randrange(4)))
         data = b'{"text": "first"}\n' + row + rng.choice([b"", b"\r\n"])
         plain, hinted = parse(data, ["text"]), parse(data, WantedFields(["text"], ["text"]))
-        assert hinted.bad == plain.bad or not (hinted.bad or plain.bad), row
+        assert list(hinted.bad) == list(plain.bad), row
         assert hinted.records.lines == plain.records.lines
         assert hinted.records.column("text") == plain.records.column("text")
         quick += hinted.records.texts("text") is not None
