@@ -1,5 +1,6 @@
 """Lowercasing, removal and trimming of whole batches, equal to Python's own."""
 
+import re
 import string
 from collections.abc import Callable
 from functools import cache
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from dj_core import Indices, Keys, Mask, Texts
 from dj_plugins.dedup import text_kernels as kernels
 
-NON_CHARACTER: Final = r"[\s\d" + "".join(f"\\{mark}" for mark in string.punctuation) + "]"
+_PUNCTUATION: Final = "".join(f"\\{mark}" for mark in string.punctuation)
+NON_CHARACTER: Final = rf"[\s\d{_PUNCTUATION}]"
 """Whitespace, digits and ASCII punctuation."""
 
 # The first two planes hold every cased letter, all punctuation and the emoji.
@@ -24,6 +26,13 @@ _UNTABLED_CAPITALS: Final = [ord("Σ"), ord("İ")]
 
 def _text_of(points: NDArray[np.int32]) -> str:
     return points.astype("<i4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@cache
+def python_non_character() -> str:
+    """`NON_CHARACTER` as `re` reads it: with four more spaces, and this Python's digits."""
+    every = _text_of(np.arange(_TABLED_POINTS, dtype=np.int32))
+    return "[" + "".join(re.findall(r"[\s\d]", every)) + _PUNCTUATION + "]"
 
 
 @cache

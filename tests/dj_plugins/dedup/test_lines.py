@@ -16,7 +16,7 @@ def test_a_frequent_line_goes_from_every_row():
 
 
 def test_case_and_special_characters_may_be_ignored():
-    texts = ["Page 1.\nleft", "page 2\nright"]
+    texts = ["Page 1.\nleft", "pa\x1cge\u3000٢\nright"]
     assert trimmed(texts, frequency_threshold=1, lowercase=True) == texts
     params = {"lowercase": True, "ignore_special_character": True}
     assert trimmed(texts, frequency_threshold=1, **params) == ["left", "right"]
