@@ -23,6 +23,8 @@ from dj_core.io.names import split_name
 from dj_core.recipe.io_settings import IoSettings
 
 _LINES_TO_TRY = 20
+# A comment or a code fence above an array is one bad row, and does not hide the array.
+_REMARKS = re.compile(rb"(?:(?://|#|```)[^\n]*+\s*+)++")
 
 
 class JsonReader(Reader):
@@ -56,6 +58,8 @@ def _first_value(head: bytes) -> tuple[object, int]:
 def layout_of(head: bytes, format: str) -> Literal["lines", "array", "sequence"]:
     """Decided by the content, in such a way that a bad first line does not mislead."""
     head = head.lstrip()
+    if format == "json" and (remarks := _REMARKS.match(head)):
+        head = head[remarks.end() :]
     lines = [line for line in head.splitlines()[:_LINES_TO_TRY] if line.strip()]
     if not head.startswith((b"[", b"{")) or _is_object(lines[0]):
         return "lines"

@@ -22,6 +22,8 @@ class Layout:
     delimiter: str
     title_lines: int
     """The lines above the header."""
+    spaced: bool = False
+    """A space follows each delimiter, as in `id, text`."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class _Record:
     start: int
     stop: int
     cells: list[str]
+    spaced: bool
 
     @property
     def extent(self) -> int:
@@ -36,9 +39,14 @@ class _Record:
         return max(at for at, cell in enumerate(self.cells, 1) if cell.strip())
 
 
-def dialect(delimiter: str, quote: str | None) -> dict[str, Any]:
+def dialect(delimiter: str, quote: str | None, spaced: bool) -> dict[str, Any]:
     quoting = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    return {"delimiter": delimiter, "quotechar": quote, "quoting": quoting}
+    return {
+        "delimiter": delimiter,
+        "quotechar": quote,
+        "quoting": quoting,
+        "skipinitialspace": spaced,
+    }
 
 
 class _Reading:
@@ -48,11 +56,12 @@ class _Reading:
         self.delimiter = delimiter
         self.key = key
         self.records: list[_Record] = []
-        reader, start = csv.reader(lines, **dialect(delimiter, quote)), 0
+        reader, start = csv.reader(lines, **dialect(delimiter, quote, delimiter != " ")), 0
         with suppress(csv.Error):
             for cells in reader:
                 if any(map(str.strip, cells)):
-                    self.records.append(_Record(start, reader.line_num, cells))
+                    spaced = 0 < lines[start].count(f"{delimiter} ") == len(cells) - 1
+                    self.records.append(_Record(start, reader.line_num, cells, spaced))
                 if len(self.records) == _ROWS_TO_SAMPLE:
                     break
                 start = reader.line_num
@@ -78,7 +87,7 @@ class _Reading:
                 return record
             set_apart = self.records[at + 1].start > record.stop
             if self.keyed is not None:
-                prose = any(cell.startswith(" ") for cell in record.cells[1:])
+                prose = record.spaced and not self.records[self.keyed].spaced
                 if set_apart or prose or record.extent != self.records[self.keyed].extent:
                     continue
                 if filled == 1 and len(record.cells[0].split()) > 1:
@@ -111,7 +120,7 @@ def detect(source: InputFile, usual: str, text_key: str) -> Layout:
         return Layout(best.delimiter, skipped)
     header = best.header(source.name)
     alone = len(header.cells) == 1 and not given
-    return Layout(ONE_COLUMN if alone else best.delimiter, skipped + header.start)
+    return Layout(ONE_COLUMN if alone else best.delimiter, skipped + header.start, header.spaced)
 
 
 def _best(readings: list[_Reading], file: str) -> _Reading:

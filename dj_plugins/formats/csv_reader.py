@@ -110,7 +110,7 @@ def _header(first: Record | BadRow | None, stream: RecordStream) -> list[str]:
     error = first.error if isinstance(first, BadRow) else InputFile.utf8_fault(first.raw)
     if error or isinstance(first, BadRow):
         raise UsageError(f"cannot read the header of {stream.source.name}: {error}")
-    return first.cells
+    return [name.strip() for name in first.cells]
 
 
 def _pieces(

@@ -35,7 +35,7 @@ class RecordStream:
     def __init__(self, source: InputFile, layout: Layout) -> None:
         self.source = source
         self.layout = layout
-        self.dialect = dialect(layout.delimiter, source.options.quote_char)
+        self.dialect = dialect(layout.delimiter, source.options.quote_char, layout.spaced)
         self.lines_done = layout.title_lines
         self.truncated = False
         self.stored_bytes = 0

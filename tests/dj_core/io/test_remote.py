@@ -1,0 +1,97 @@
+"""Object stores, against an S3 server on loopback."""
+
+import gzip
+import os
+from pathlib import Path
+
+import pytest
+
+from dj_core import DjError, UsageError
+from tests.support.formats import convert, errors_of, jsonl, read, saved
+
+s3fs = pytest.importorskip("s3fs")
+moto = pytest.importorskip("moto.server")
+pytestmark = pytest.mark.xdist_group("s3")
+
+ROWS = [{"id": n, "text": f"row {n} é"} for n in range(500)]
+
+
+@pytest.fixture(scope="module")
+def options():
+    server = moto.ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in {
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ACCESS_KEY_ID": "testing",
+            "AWS_SECRET_ACCESS_KEY": "testing",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+        }.items():
+            patch.setenv(name, value)
+        server.start()
+        yield {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}"}
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def s3(options):
+    fs = s3fs.S3FileSystem(use_listings_cache=False, **options)
+    fs.mkdir("bucket")
+    fs.pipe("bucket/in/a.jsonl", jsonl(ROWS[:400]) + b"bad\n")
+    fs.pipe("bucket/in/sub/b.jsonl.gz", gzip.compress(jsonl(ROWS[400:])))
+    return fs
+
+
+def test_a_prefix_in_and_a_file_out(s3, options):
+    report = convert("s3://bucket/in", "s3://bucket/one/res.jsonl", np=2, storage_options=options)
+    assert s3.cat("bucket/one/res.jsonl") == jsonl(ROWS)
+    assert s3.find("bucket/one") == ["bucket/one/res.jsonl", "bucket/one/res_stats.jsonl"]
+    assert [(e["file"], e["line"]) for e in errors_of(report)] == [("s3://bucket/in/a.jsonl", 401)]
+    assert sorted(os.listdir("res.run")) == ["errors.jsonl", "report.json"]
+
+
+def test_parquet_shards_out_and_a_glob_in(s3, options):
+    saved("a.jsonl", jsonl(ROWS))
+    s3.pipe("bucket/shards/res-00-of-99.parquet", b"stale")
+    convert(
+        "a.jsonl", "s3://bucket/shards/res.parquet", export_shard_size=4000, storage_options=options
+    )
+    assert len(s3.glob("bucket/shards/*.parquet")) > 1
+    assert read("s3://bucket/shards/*.parquet", storage_options=options).rows == ROWS
+    source = {"type": "remote", "source": "s3", "path": "s3://bucket/shards/"}
+    assert read(dataset=[source], storage_options=options).rows == ROWS
+
+
+def test_a_failed_run_uploads_nothing(s3, options):
+    saved("a.jsonl", jsonl(ROWS) + b"bad")
+    with pytest.raises(DjError, match="line 501"):
+        convert(
+            "a.jsonl", "s3://bucket/none/res.jsonl", skip_op_error=False, storage_options=options
+        )
+    assert s3.find("bucket/none") == []
+    assert not list(Path().rglob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    "source, target, says",
+    [
+        ("s3://bucket/gone.jsonl", "res.jsonl", "does not exist"),
+        ("s3://bucket/in/a.jsonl", "s3://bucket/in/a.jsonl", "would replace the input"),
+        ("s3://bucket/in", "s3://bucket/in/res.jsonl", "inside the input"),
+        ("s3://bucket/in", "s3://no-bucket/res.jsonl", "no-bucket"),
+        ("nonsense://a/b.jsonl", "res.jsonl", "nonsense"),
+    ],
+)
+def test_refusals(s3, options, source, target, says):
+    with pytest.raises(UsageError, match=says):
+        convert(source, target, storage_options=options)
+
+
+def test_credentials_in_a_recipe_are_refused_and_not_shown():
+    with pytest.raises(UsageError, match="environment variables") as refusal:
+        convert("a.jsonl", "res.jsonl", storage_options={"secret": "hunter2"})
+    assert "hunter2" not in str(refusal.value)
