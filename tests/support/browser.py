@@ -15,6 +15,8 @@ import pytest
 
 LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 LOCAL_SCHEMES = {"file", "data", "blob", "about"}
+MARKUP = "</script><!--<script><img src=x onerror=alert(1)><u>&amp;</title></style></svg>'"
+"""Text that does something, or looks different, if a page takes it for HTML."""
 FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -67,3 +69,9 @@ def opened(browser, address, width=1440, height=900, **context_options):
     finally:
         context.close()
         assert not faults, "\n".join(faults)
+
+
+def settle(page):
+    """Wait until the page, or a frame, has drawn itself."""
+    page.wait_for_selector("[aria-busy=false]", state="attached", timeout=120_000)
+    return page
