@@ -44,15 +44,15 @@ class Op(Component):
     accelerator: Literal["cpu", "cuda"] | None = None
     """`cpu` keeps an op that can use CUDA off the GPU."""
     num_cpus: float | None = Field(
-        None, ge=0, validation_alias=AliasChoices("num_cpus", "cpu_required")
+        default=None, ge=0, validation_alias=AliasChoices("num_cpus", "cpu_required")
     )
     """The cores that a worker needs for it. Also `cpu_required`."""
     num_gpus: float | None = Field(
-        None, ge=0, validation_alias=AliasChoices("num_gpus", "gpu_required")
+        default=None, ge=0, validation_alias=AliasChoices("num_gpus", "gpu_required")
     )
     """The share of a GPU that a worker needs for it. Also `gpu_required`."""
     memory: Annotated[ByteSize | None, BeforeValidator(_gigabytes)] = Field(
-        None, validation_alias=AliasChoices("memory", "mem_required")
+        default=None, validation_alias=AliasChoices("memory", "mem_required")
     )
     """The memory that a worker needs for it, such as `2GB`. Also `mem_required`."""
     skip_op_error: bool = True

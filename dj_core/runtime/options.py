@@ -36,5 +36,10 @@ class RunOptions:
 
 
 def _defines(owner: Component, method: str) -> bool:
-    base = next(base for base in type(owner).__mro__ if method in vars(base))
-    return not ("kind" in vars(base) and base.__module__.startswith("dj_core."))
+    """Whether a class below the op's kind has the method: the kind's own are only defaults."""
+    for base in type(owner).__mro__:
+        if "kind" in vars(base) and base.__module__.startswith("dj_core."):
+            break
+        if method in vars(base):
+            return True
+    return False
