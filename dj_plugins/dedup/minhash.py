@@ -60,7 +60,7 @@ class MinHashing(Shingling):
 
     tokenization: Literal["space", "punctuation", "character", "sentencepiece"] = "space"
     num_permutations: PositiveInt = 256
-    jaccard_threshold: float = Field(0.7, ge=0, le=1)
+    jaccard_threshold: float = Field(default=0.7, ge=0, le=1)
     num_bands: PositiveInt | None = None
     num_rows_per_band: PositiveInt | None = None
     tokenizer_model: str | None = None

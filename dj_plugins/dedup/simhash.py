@@ -49,8 +49,8 @@ class DocumentSimhashDeduplicator(Shingling, Deduplicator):
 
     tokenization: Literal["space", "punctuation", "character"] = "space"
     window_size: PositiveInt = 6
-    num_blocks: int = Field(6, ge=1, le=64)
-    hamming_distance: int = Field(4, ge=0, le=63)
+    num_blocks: int = Field(default=6, ge=1, le=64)
+    hamming_distance: int = Field(default=4, ge=0, le=63)
 
     @cached_property
     def masks(self) -> NDArray[np.uint64]:
