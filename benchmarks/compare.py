@@ -19,7 +19,7 @@ import venv
 from dataclasses import dataclass
 from pathlib import Path
 
-PEER_PACKAGES = ["py-data-juicer==1.6.1", "aiohttp", "ftfy", "scipy", "av==13.1.0"]
+PEER_PACKAGES = ["py-data-juicer==1.6.1", "aiohttp", "ftfy", "scipy", "av==13.1.0", "ray"]
 PEER_SETTINGS = {"default": [], "fused": ["--op_fusion", "true", "--fusion_strategy", "greedy"]}
 LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -49,7 +49,9 @@ def peer_command(home: Path) -> list[str]:
     if not command.exists():
         print(f"Installing the peer into {home}", file=sys.stderr)
         venv.create(home, with_pip=True)
-        subprocess.run([home / "bin" / "pip", "install", "-q", *PEER_PACKAGES], check=True)
+        # The peer imports torch. Left to the resolver, that may bring gigabytes of CUDA.
+        for packages in (["torch==2.13.0"], PEER_PACKAGES):
+            subprocess.run([home / "bin" / "pip", "install", "-q", *packages], check=True)
     return [*LOOPBACK_ONLY, str(command)]
 
 

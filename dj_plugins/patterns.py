@@ -9,6 +9,7 @@ from typing import Annotated, Final
 from pydantic import AfterValidator, Field
 
 DEFAULT_TIME_LIMIT: Final = 10.0
+_REPEAT_SECONDS: Final = 0.2
 
 WHITE_SPACE: Final = r"\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 r"""What `\s` means to `regex`, for a class in the standard `re`, whose own `\s` is wider."""
@@ -89,8 +90,13 @@ def limited(what: str, seconds: float) -> Iterator[None]:
 
     previous = signal.signal(signal.SIGVTALRM, interrupt)
     try:
-        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-        yield
+        # Python discards an exception in a finaliser or a collector's callback, so it is repeated.
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _REPEAT_SECONDS)
+        try:
+            yield
+        finally:
+            # Stopped twice, in case an interruption falls on this line.
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)

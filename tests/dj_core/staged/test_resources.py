@@ -1,9 +1,9 @@
 import pytest
 
 from dj_core import Pipeline
+from dj_core.plan.passes.context import Profile
 from dj_core.staged.resources import Machine, allot, this_machine
 from dj_core.staged.sizing import batch_rows, piece_bytes
-from dj_core.plan.passes.context import Profile
 from tests.support.ops import BytesFilter
 
 GB = 1 << 30
