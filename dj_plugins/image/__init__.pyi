@@ -1,3 +1,5 @@
+from .blur import ImageBlurMapper as ImageBlurMapper
+from .dedup import ImageDeduplicator as ImageDeduplicator
 from .filters import ImageAspectRatioFilter as ImageAspectRatioFilter
 from .filters import ImageShapeFilter as ImageShapeFilter
 from .filters import ImageSizeFilter as ImageSizeFilter

@@ -3,12 +3,23 @@
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
+
 from dj_core import ByteSize, Check, Filter, Stats
 
 Range = tuple[str, Any, Any]
 """A stat, with its lower and upper bound."""
 
+Reduction = Literal["avg", "max", "min"]
+
 UNLIMITED = 2**63 - 1
+
+
+def reduced(scores: Any, mode: Reduction) -> float:
+    """One score from a list or array of them; 0 if there are none."""
+    if not len(scores):
+        return 0.0
+    return float({"avg": np.mean, "max": np.max, "min": np.min}[mode](scores))
 
 
 class MediaFilter(Filter):
@@ -60,3 +71,13 @@ class ShapeFilter(MediaFilter):
     max_width: int | float = UNLIMITED
     min_height: int | float = 1
     max_height: int | float = UNLIMITED
+
+
+class DurationFilter(MediaFilter):
+    """Bounds on the seconds of each file."""
+
+    abstract = True
+    cost = 20.0
+
+    min_duration: float = 0
+    max_duration: float = UNLIMITED

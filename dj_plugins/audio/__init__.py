@@ -1,0 +1,5 @@
+"""Audio ops, and the `loaded_audios` inter-var."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,55 @@
+"""Audio filters."""
+
+from pydantic import PositiveInt
+
+from dj_core import Bounds, Row, Stats
+from dj_plugins.audio.loaded import UsesAudios
+from dj_plugins.audio.nmf import nmf_snr
+from dj_plugins.media.filters import UNLIMITED, DurationFilter, FileSizeFilter, MediaFilter
+
+
+class AudioDurationFilter(UsesAudios, DurationFilter):
+    """Keep rows by the length of their audio.
+
+    `min_duration` and `max_duration` are seconds. `any_or_all` says whether one file must pass,
+    or every one.
+    """
+
+    bounds = (Bounds("audio_duration", "min_duration", "max_duration"),)
+
+    def compute_stats(self, row: Row) -> Stats:
+        return {"audio_duration": [audio.duration for audio in row[self.audios]]}
+
+
+class AudioSizeFilter(UsesAudios, FileSizeFilter):
+    """Keep rows by the file size of their audio.
+
+    `min_size` and `max_size` are bytes, or sizes such as `800KB`. `any_or_all` says whether one
+    file must pass, or every one.
+    """
+
+    bounds = (Bounds("audio_sizes", "min_size", "max_size"),)
+
+    def compute_stats(self, row: Row) -> Stats:
+        return {"audio_sizes": [audio.file_size for audio in row[self.audios]]}
+
+
+class AudioNMFSNRFilter(UsesAudios, MediaFilter):
+    """Keep rows by a rough signal-to-noise ratio of their audio.
+
+    The spectrogram is factorised into two parts in at most `nmf_iter_num` rounds, and the first
+    is called the signal. `min_snr` and `max_snr` are decibels. `any_or_all` says whether one file
+    must pass, or every one.
+    """
+
+    entry_name = "audio_nmf_snr_filter"
+    cost = 2000.0
+    bounds = (Bounds("audio_nmf_snr", "min_snr", "max_snr"),)
+
+    min_snr: float = 0
+    max_snr: float = UNLIMITED
+    nmf_iter_num: PositiveInt = 500
+
+    def compute_stats(self, row: Row) -> Stats:
+        ratios = [nmf_snr(audio.samples(), self.nmf_iter_num) for audio in row[self.audios]]
+        return {"audio_nmf_snr": ratios}

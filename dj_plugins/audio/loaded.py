@@ -1,0 +1,130 @@
+"""The `loaded_audios` inter-var."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dj_core import ReadsOptional, Row, Shared
+from dj_plugins.media.budget import DECODED
+from dj_plugins.media.containers import ContainerFile, format_of, header_duration
+from dj_plugins.media.files import MAX_PIXELS
+from dj_plugins.media.needs import require
+from dj_plugins.media.sources import LoadedFiles, MediaParams, files_of
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+Samples = NDArray[np.float32]
+
+# These have no length in their header: FFmpeg guesses it from the bit rate of the first frames.
+_GUESSED_LENGTHS = ("aac", "ac3", "eac3", "amr", "dts", "mp3")
+_MP3_LENGTH_TAGS = (b"Xing", b"Info", b"VBRI")
+
+
+@dataclass(frozen=True)
+class _Header:
+    sample_rate: int
+    channels: int
+    duration: Fraction | None
+
+
+class LoadedAudio(ContainerFile):
+    """One audio file's first stream. Its samples are decoded on first use."""
+
+    @property
+    def sample_rate(self) -> int:
+        return self._header.sample_rate
+
+    @property
+    def channels(self) -> int:
+        return self._header.channels
+
+    @cached_property
+    def duration(self) -> float:
+        """Seconds: from the header, or by counting samples where the format states no length."""
+        if self._header.duration is not None:
+            return float(self._header.duration)
+        return sum(map(len, self.blocks())) / self.sample_rate
+
+    def samples(self) -> Samples:
+        """The mean of the channels, from -1 to 1, at the file's own rate. Read-only."""
+        samples: Samples | None = DECODED.get(self)
+        if samples is None:
+            blocks, size = [np.empty(0, np.float32)], 0
+            for block in self.blocks():
+                blocks.append(block)
+                if not DECODED.make_room(size := size + block.nbytes, self.budget):
+                    raise self.error(
+                        f"its samples take over {self.budget:,} bytes; raise media_memory"
+                    )
+            samples = np.concatenate(blocks)
+            samples.flags.writeable = False
+            DECODED.put(self, samples, size, self.budget)
+        return samples
+
+    def blocks(self) -> Iterator[Samples]:
+        """The same samples a few at a time, for a file of any length."""
+        from av import AudioResampler
+
+        to_floats = AudioResampler("fltp", rate=self.sample_rate)
+        with self.container() as container:
+            for packet in self.packets(container, self._stream(container)):
+                for frame in packet.decode():
+                    yield from map(_mono, to_floats.resample(frame))
+            yield from map(_mono, to_floats.resample(None))
+
+    @cached_property
+    def _header(self) -> _Header:
+        with self._header_container() as container:
+            stream = self._stream(container)
+            guessed = format_of(container) in _GUESSED_LENGTHS and not self._has_length_tag()
+            duration = None if guessed else header_duration(container, stream)
+            return _Header(stream.sample_rate, stream.layout.nb_channels, duration)
+
+    def _has_length_tag(self) -> bool:
+        head, start = self.read_at(0, 10), 0
+        if head.startswith(b"ID3"):
+            start = 10 + sum(byte << 7 * place for place, byte in enumerate(head[:5:-1]))
+        first_frame = self.read_at(start, 48)
+        return any(tag in first_frame for tag in _MP3_LENGTH_TAGS)
+
+    def _stream(self, container: "InputContainer") -> Any:
+        if not container.streams.audio:
+            raise self.error("has no audio stream")
+        stream = container.streams.audio[0]
+        if stream.codec_context is None or not stream.sample_rate:
+            raise self.error("has an audio stream that is corrupt, or of an unknown codec")
+        return stream
+
+
+def _mono(frame: Any) -> Samples:
+    mono: Samples = frame.to_ndarray().mean(axis=0, dtype=np.float32)
+    return mono
+
+
+class AudioParams(MediaParams):
+    audio_key: ReadsOptional[str] = "audios"
+
+
+class LoadedAudios(AudioParams, LoadedFiles[LoadedAudio]):
+    """A row's audio files: durations from their headers, and samples decoded on first use."""
+
+    max_batch_rows = 16
+
+    def preflight(self) -> None:
+        require(self.entry_name, "media", "av")
+
+    def compute(self, row: Row) -> tuple[LoadedAudio, ...]:
+        key = self.audio_key
+        return files_of(LoadedAudio, row, key, row.get(key), None, MAX_PIXELS, self.media_memory)
+
+
+class UsesAudios(AudioParams):
+    """Gives an op or inter-var `self.audios` and the parameters that go with it."""
+
+    audios = Shared(LoadedAudios)

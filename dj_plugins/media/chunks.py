@@ -1,0 +1,41 @@
+"""Text in Data-Juicer's multimodal format: chunks in which a token stands for each file."""
+
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from dj_plugins.media.sources import Params
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str
+    files: slice
+    """The row's files that the text is about."""
+
+
+class TokenParams(Params):
+    image_special_token: str = Field("<__dj__image>", min_length=1)
+    audio_special_token: str = Field("<__dj__audio>", min_length=1)
+    video_special_token: str = Field("<__dj__video>", min_length=1)
+    eoc_special_token: str = Field("<|__dj__eoc|>", min_length=1)
+
+    def without_tokens(self, text: str) -> str:
+        for name in TokenParams.model_fields:
+            text = text.replace(getattr(self, name), "")
+        return text.strip()
+
+    def captions(self, text: str, token: str, files: int) -> list[Caption]:
+        """A caption for each chunk that has `token`. A text without it is about all the files."""
+        if not files:
+            return []
+        if token not in text:
+            return [Caption(self.without_tokens(text), slice(0, files))]
+        if (named := text.count(token)) > files:
+            raise ValueError(f"the text has {token} {named} times, but the row has {files} files")
+        captions, first = [], 0
+        for chunk in text.split(self.eoc_special_token):
+            if count := chunk.count(token):
+                captions.append(Caption(self.without_tokens(chunk), slice(first, first + count)))
+                first += count
+        return captions

@@ -1,0 +1,38 @@
+"""What the image and video deduplicators share."""
+
+from collections.abc import Iterable
+from typing import ClassVar, TypeVar
+
+from dj_core import Access, Deduplicator, Fingerprints, Row, Update
+from dj_plugins.media.files import MediaFile
+
+F = TypeVar("F", bound=MediaFile)
+
+
+class MediaDeduplicator(Deduplicator):
+    """Write `media_hash`."""
+
+    abstract = True
+    hash_field: ClassVar[str]
+
+    consider_text: bool = False
+
+    def declared_access(self) -> Access:
+        return super().declared_access() | Access.of([self.text_key] if self.consider_text else [])
+
+    def media_hash(self, row: Row) -> str:
+        """Hex digits for all of a row's files; empty for a row that has none."""
+        raise NotImplementedError
+
+    def compute_keys(self, row: Row) -> Fingerprints:
+        if self.consider_text:
+            return f"{self.media_hash(row)} {row[self.text_key].strip()}"
+        return self.media_hash(row) or None
+
+    def hash_fields(self, row: Row) -> Update:
+        return {self.hash_field: self.media_hash(row)}
+
+
+def distinct(files: Iterable[F]) -> list[F]:
+    """Each file once, in order."""
+    return list({file.path or file.data: file for file in files}.values())

@@ -1,0 +1,43 @@
+"""Parameters and rows for `dj pack check`. Ops of any pack get the rows of what they share."""
+
+from pathlib import Path
+from typing import Any
+
+from dj_core import Example
+from dj_plugins.media.samples import pan, picture, tone, write_image, write_video, write_wave
+
+
+def _rows(folder: Path, kind: str, first: str, second: str) -> list[dict[str, Any]]:
+    corrupt = folder / f"corrupt{Path(first).suffix}"
+    corrupt.write_bytes(Path(first).read_bytes()[:20])
+    lists = [[first], [second, first], [first], [], [str(corrupt)], [str(folder / "missing")]]
+    return [
+        {"text": f"{f'<__dj__{kind}>' * len(files)} some blocks of colour", f"{kind}s": files}
+        for files in lists
+    ]
+
+
+def _images(folder: Path) -> list[dict[str, Any]]:
+    wide = write_image(folder / "wide.jpg", picture(64, 48))
+    return _rows(folder, "image", wide, write_image(folder / "tall.png", picture(16, 56, seed=1)))
+
+
+def _audios(folder: Path) -> list[dict[str, Any]]:
+    short = write_wave(folder / "short.wav", tone(0.2))
+    return _rows(folder, "audio", short, write_wave(folder / "long.wav", tone(0.5, seed=1)))
+
+
+def _videos(folder: Path) -> list[dict[str, Any]]:
+    wide = write_video(folder / "wide.mp4", pan(12, 48, 32))
+    return _rows(folder, "video", wide, write_video(folder / "tall.mkv", pan(4, 16, 32, seed=1)))
+
+
+EXAMPLES = [
+    Example("loaded_images", rows=_images),
+    Example("loaded_audios", rows=_audios),
+    Example("loaded_videos", rows=_videos),
+    Example("audio_nmf_snr_filter", {"nmf_iter_num": 5}),
+    Example("image_blur_mapper", {"p": 1}),
+    Example("video_resize_resolution_mapper", {"max_width": 32}),
+    Example("video_split_by_duration_mapper", {"split_duration": 1}),
+]

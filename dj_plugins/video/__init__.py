@@ -1,0 +1,5 @@
+"""Video ops, and the `loaded_videos` and `sampled_frames` inter-vars."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,176 @@
+"""Writing part of a video, or a resized one, to a new file."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from dj_plugins.media.containers import is_indexed
+from dj_plugins.media.files import MediaError
+from dj_plugins.media.needs import thread_share
+from dj_plugins.media.outputs import writing
+from dj_plugins.video.decoding import Decoder, frame_rate
+from dj_plugins.video.loaded import LoadedVideo
+
+_KEPT_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
+_TIME_BASE = Fraction(1, 90_000)
+_ENCODERS = {
+    "libx264": {"crf": "23", "preset": "veryfast"},
+    "libvpx-vp9": {"crf": "32", "b": "0", "cpu-used": "4"},
+}
+_COLOUR = ("color_range", "colorspace", "color_primaries", "color_trc")
+
+
+def output_suffix(video: LoadedVideo) -> str:
+    suffix = Path(video.name).suffix.lower()
+    return suffix if suffix in _KEPT_SUFFIXES else ".mp4"
+
+
+def transcode(
+    video: LoadedVideo,
+    path: Path,
+    size: tuple[int, int] | None = None,
+    start: Fraction = Fraction(0),
+    end: Fraction | None = None,
+) -> bool:
+    """Write the frames from `start` up to `end`, with their sound. False if there are none."""
+    import av
+
+    position = _seek_position(video, start)
+    with (
+        suppress(_NoFrames),
+        writing(path) as draft,
+        video.container() as source,
+        av.open(str(draft), "w") as target,
+    ):
+        decoder = Decoder(video, source)
+        if position is not None:
+            source.seek(position, stream=decoder.stream)
+        origin = decoder.start * decoder.stream.time_base + start
+        length = None if end is None else end - start
+        pictures = _Pictures(target, decoder, size or (video.width, video.height), start, end)
+        audible = [stream for stream in source.streams.audio if stream.codec_context is not None]
+        sounds = {stream.index: _Sound(target, stream, origin, length) for stream in audible}
+        tracks: dict[int, _Pictures | _Sound] = {decoder.stream.index: pictures, **sounds}
+        waiting: list[Any] = []
+        for packet in video.packets(source, decoder.stream, *audible):
+            waiting += tracks[packet.stream.index].convert(packet)
+            # The first packet fixes the header, which needs the first frame's rotation.
+            if pictures.started:
+                target.mux(waiting)
+                waiting = []
+            if all(track.finished for track in tracks.values()):
+                break
+        if not pictures.started:
+            raise _NoFrames
+        target.mux([packet for track in tracks.values() for packet in track.flush()])
+    return pictures.started
+
+
+class _NoFrames(MediaError):
+    """Leaves the `writing` block without a file."""
+
+
+def _seek_position(video: LoadedVideo, start: Fraction) -> int | None:
+    if not start:
+        return None
+    with video.container() as container:
+        stops = Decoder(video, container).plan([start]) if is_indexed(container) else None
+    return stops[0][0] if stops else None
+
+
+class _Pictures:
+    def __init__(
+        self,
+        target: Any,
+        decoder: Decoder,
+        size: tuple[int, int],
+        start: Fraction,
+        end: Fraction | None,
+    ) -> None:
+        self.decoder, self.start, self.end = decoder, start, end
+        self.started = self.finished = False
+        self._last_pts = -1
+        codec = "libvpx-vp9" if target.format.name == "webm" else "libx264"
+        self._stream = target.add_stream(codec, frame_rate(decoder.stream), dict(_ENCODERS[codec]))
+        self._stream.width, self._stream.height = size
+        # Halved colour planes need even sizes.
+        self._stream.pix_fmt = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+        self._stream.time_base = self._stream.codec_context.time_base = _TIME_BASE
+        self._stream.codec_context.thread_count = thread_share()
+        if pixel_shape := decoder.stream.sample_aspect_ratio:
+            self._stream.codec_context.sample_aspect_ratio = pixel_shape
+
+    def convert(self, packet: Any) -> Iterator[Any]:
+        from av.video.frame import PictureType
+
+        for time, frame in () if self.finished else self.decoder.decode(packet):
+            if self.end is not None and time >= self.end:
+                self.finished = True
+            elif time >= self.start:
+                stream = self._stream
+                new = frame.reformat(
+                    stream.width, stream.height, stream.pix_fmt, interpolation="BICUBIC"
+                )
+                if not self.started:
+                    self._describe(frame)
+                new.pts = self._last_pts = max(
+                    round((time - self.start) / _TIME_BASE), self._last_pts + 1
+                )
+                new.time_base, new.pict_type = _TIME_BASE, PictureType.NONE
+                yield from self._timed(stream.encode(new))
+
+    def flush(self) -> Iterator[Any]:
+        return self._timed(self._stream.encode())
+
+    def _timed(self, packets: list[Any]) -> Iterator[Any]:
+        # Without a duration, the last frame would not count towards the file's length.
+        for packet in packets:
+            packet.duration = round(1 / frame_rate(self.decoder.stream) / packet.time_base)
+            yield packet
+
+    def _describe(self, first: Any) -> None:
+        self.started = True
+        if first.rotation:
+            self._stream.set_display_rotation(first.rotation)
+        if first.format.name.startswith("yuv"):
+            for name in _COLOUR:
+                setattr(self._stream.codec_context, name, getattr(first, name))
+
+
+class _Sound:
+    """Copies an audio stream's packets, or encodes them again where the container needs that."""
+
+    def __init__(self, target: Any, source: Any, origin: Fraction, length: Fraction | None) -> None:
+        self.origin, self.length = origin, length
+        self.finished = False
+        webm = target.format.name == "webm"
+        self._copies = source.codec_context.codec.canonical_name in (
+            ("opus", "vorbis") if webm else ("aac", "mp3", "ac3")
+        )
+        if self._copies:
+            self._stream = target.add_stream_from_template(source)
+        else:
+            layout = "mono" if source.layout.nb_channels == 1 else "stereo"
+            self._stream = target.add_stream("libopus" if webm else "aac", 48_000, layout=layout)
+
+    def convert(self, packet: Any) -> Iterator[Any]:
+        if not packet.size or packet.pts is None:
+            return
+        shift = round(self.origin / packet.time_base)
+        time = (packet.pts - shift) * packet.time_base
+        if self.length is not None and time >= self.length:
+            self.finished = True
+        elif time >= 0 and self._copies:
+            packet.pts = packet.dts = packet.pts - shift
+            packet.stream = self._stream
+            yield packet
+        elif time >= 0:
+            for frame in packet.decode():
+                if frame.pts is not None:
+                    frame.pts -= shift
+                yield from self._stream.encode(frame)
+
+    def flush(self) -> Iterator[Any]:
+        return iter(() if self._copies else self._stream.encode())

@@ -1,0 +1,111 @@
+"""Video filters that need only a file's header."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from dj_core import Bounds, Row, Stats
+from dj_plugins.media.filters import DurationFilter, MediaFilter, Range, ShapeFilter
+from dj_plugins.video.loaded import UsesVideos
+
+Backend = Literal["ffmpeg", "av"]
+
+_TEN_DECIMALS = 10**10
+
+
+def _fraction(ratio: str | float) -> Fraction:
+    return Fraction(str(ratio).replace(":", "/"))
+
+
+def _readable(ratio: Any) -> Any:
+    try:
+        _fraction(ratio)
+    except (ValueError, ZeroDivisionError):
+        raise ValueError(f"{ratio!r} is not a ratio; write it like 16/9 or 1.78") from None
+    return ratio
+
+
+Ratio = Annotated[str | float, AfterValidator(_readable)]
+
+
+def _bound(ratio: str | float) -> float:
+    """Where the verdict turns, if a video's ratio is rounded to ten decimals before the test."""
+    scaled = _fraction(ratio) * _TEN_DECIMALS
+    turn = scaled if scaled.denominator == 1 else math.floor(scaled) + Fraction(1, 2)
+    return float(turn / _TEN_DECIMALS)
+
+
+class VideoAspectRatioFilter(UsesVideos, MediaFilter):
+    """Keep rows by the aspect ratio of their videos.
+
+    Coded width over height must lie from `min_ratio` to `max_ratio`, written like `9/16`, `"16:9"`
+    or `1.78`. `any_or_all` says whether one video must pass, or every one.
+
+    As in Data-Juicer, the ratio is rounded to ten decimals for the test, so a 16:9 video is just
+    above `max_ratio: 16/9`. Write `1.78` to keep it.
+    """
+
+    cost = 20.0
+    bounds = (Bounds("video_aspect_ratios", "min_ratio", "max_ratio"),)
+
+    min_ratio: Ratio = "9/21"
+    max_ratio: Ratio = "21/9"
+
+    @model_validator(mode="after")
+    def _ratios_are_in_order(self) -> Self:
+        if _fraction(self.min_ratio) > _fraction(self.max_ratio):
+            raise ValueError(
+                f"min_ratio ({self.min_ratio}) is above max_ratio ({self.max_ratio}); swap them, "
+                "and quote a ratio with a colon, which YAML reads as minutes and seconds"
+            )
+        return self
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        return [("video_aspect_ratios", _bound(self.min_ratio), _bound(self.max_ratio))]
+
+    def compute_stats(self, row: Row) -> Stats:
+        return {"video_aspect_ratios": [video.width / video.height for video in row[self.videos]]}
+
+
+class VideoDurationFilter(UsesVideos, DurationFilter):
+    """Keep rows by the length of their videos.
+
+    `min_duration` and `max_duration` are seconds. `any_or_all` says whether one video must pass,
+    or every one. PyAV reads the length under either `video_backend`; `ffmpeg` rounds it to six
+    decimals, as ffprobe does.
+    """
+
+    bounds = (Bounds("video_duration", "min_duration", "max_duration"),)
+
+    video_backend: Backend = "ffmpeg"
+
+    def compute_stats(self, row: Row) -> Stats:
+        exact = [video.duration for video in row[self.videos]]
+        return {
+            "video_duration": exact if self.video_backend == "av" else [round(s, 6) for s in exact]
+        }
+
+
+class VideoResolutionFilter(UsesVideos, ShapeFilter):
+    """Keep rows by the width and height of their videos.
+
+    A video must be coded `min_width` to `max_width` pixels wide and `min_height` to `max_height`
+    high. `any_or_all` says whether one video must pass, or every one.
+    """
+
+    cost = 20.0
+    bounds = (
+        Bounds("video_width", "min_width", "max_width"),
+        Bounds("video_height", "min_height", "max_height"),
+    )
+
+    def compute_stats(self, row: Row) -> Stats:
+        videos = row[self.videos]
+        return {
+            "video_width": [video.width for video in videos],
+            "video_height": [video.height for video in videos],
+        }

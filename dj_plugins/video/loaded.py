@@ -1,0 +1,167 @@
+"""The `loaded_videos` inter-var."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dj_core import ReadsOptional, Row, Shared
+from dj_plugins.media.containers import ContainerFile, header_duration, is_indexed
+from dj_plugins.media.files import MediaError
+from dj_plugins.media.needs import require
+from dj_plugins.media.sources import LoadedFiles, PixelParams, files_of
+from dj_plugins.video.decoding import Decoder, Timed, frame_rate, video_stream
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One decoded frame. Its arrays are read-only."""
+
+    time: float
+    """Seconds from the start of the video."""
+    array: Pixels
+    """RGB, of shape (height, width, 3)."""
+
+    def __post_init__(self) -> None:
+        self.array.flags.writeable = False
+
+    @cached_property
+    def grey(self) -> Pixels:
+        """Luma from 0 to 255, of shape (height, width)."""
+        return np.asarray(self.image().convert("L"))
+
+    def image(self) -> "Image":
+        """A Pillow copy, which the caller may change."""
+        from PIL.Image import fromarray
+
+        return fromarray(self.array)
+
+
+@dataclass(frozen=True)
+class _Header:
+    width: int
+    height: int
+    fps: Fraction
+    frame_count: int
+    duration: Fraction | None
+    indexed: bool
+
+
+class LoadedVideo(ContainerFile):
+    """One file's first video stream. Sizes are as coded: rotation and pixel shape are ignored."""
+
+    @property
+    def width(self) -> int:
+        return self._header.width
+
+    @property
+    def height(self) -> int:
+        return self._header.height
+
+    @property
+    def fps(self) -> float:
+        return float(self._header.fps)
+
+    @property
+    def frame_count(self) -> int:
+        """From the header, or else estimated from the duration."""
+        return self._header.frame_count or round(self.exact_duration * self._header.fps)
+
+    @property
+    def duration(self) -> float:
+        """Seconds: the stream's, or else the container's, or else counted."""
+        return float(self.exact_duration)
+
+    @cached_property
+    def exact_duration(self) -> Fraction:
+        if self._header.duration is not None:
+            return self._header.duration
+        with self.container() as container:
+            packets = self.packets(container, video_stream(self, container))
+            return sum(packet.size > 0 for packet in packets) / self._header.fps
+
+    def frames(self) -> Iterator[Frame]:
+        """Every frame, decoded as the loop goes and not kept."""
+        with self.container() as container:
+            yield from self._converted(Decoder(self, container).frames())
+
+    def key_frames(self) -> Iterator[Frame]:
+        """The key frames, or the first frame if none is marked as one."""
+        with self.container() as container:
+            keys = map(_frame, Decoder(self, container).key_frames())
+            if (first := next(keys, None)) is not None:
+                yield first
+                yield from keys
+                return
+        yield from self.frames_at([Fraction(0)])
+
+    def frames_at(self, times: Sequence[Fraction]) -> Iterator[Frame]:
+        """The first frame at or after each ascending time, or else the last frame, none twice."""
+        if self._header.indexed:
+            with self.container() as container:
+                decoder = Decoder(self, container)
+                if stops := decoder.plan(times):
+                    yield from self._converted(decoder.frames_at(times, stops))
+                    return
+        with self.container() as container:
+            yield from self._converted(Decoder(self, container).frames_at(times, None))
+
+    def _converted(self, frames: Iterable[Timed]) -> Iterator[Frame]:
+        timed = None
+        for timed in frames:
+            yield _frame(timed)
+        if timed is None:
+            raise self.undecodable()
+
+    def undecodable(self) -> MediaError:
+        return self.error("has no frame that can be decoded; replace the file")
+
+    @cached_property
+    def _header(self) -> _Header:
+        with self._header_container() as container:
+            stream: Any = video_stream(self, container)
+            return _Header(
+                stream.width,
+                stream.height,
+                frame_rate(stream),
+                stream.frames,
+                header_duration(container, stream),
+                is_indexed(container),
+            )
+
+
+def _frame(timed: Timed) -> Frame:
+    time, frame = timed
+    return Frame(float(time), np.ascontiguousarray(frame.to_ndarray(format="rgb24"), np.uint8))
+
+
+class VideoParams(PixelParams):
+    video_key: ReadsOptional[str] = "videos"
+
+
+class LoadedVideos(VideoParams, LoadedFiles[LoadedVideo]):
+    """A row's videos: sizes and durations from their headers, and frames decoded on demand."""
+
+    max_batch_rows = 8
+
+    def preflight(self) -> None:
+        require(self.entry_name, "media", "av", "PIL")
+
+    def compute(self, row: Row) -> tuple[LoadedVideo, ...]:
+        key, limit = self.video_key, self.max_pixels
+        return files_of(LoadedVideo, row, key, row.get(key), None, limit, self.media_memory)
+
+
+class UsesVideos(VideoParams):
+    """Gives an op or inter-var `self.videos` and the parameters that go with it."""
+
+    videos = Shared(LoadedVideos)

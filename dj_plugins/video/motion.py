@@ -1,0 +1,135 @@
+"""Motion in a video, by dense optical flow."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from dj_core import Bounds, ReadsOptional, Row, Stats, current_worker
+from dj_plugins.image.loaded import LoadedImage
+from dj_plugins.media.filters import MediaFilter
+from dj_plugins.media.needs import require, thread_share
+from dj_plugins.video.decoding import Decoder
+from dj_plugins.video.loaded import LoadedVideo, Pixels, UsesVideos
+from dj_plugins.video.sampled import as_frames, stored_frames
+
+_NO_MOTION_MEASURED = -1.0
+_FARNEBACK = ("pyr_scale", "levels", "winsize", "iterations", "poly_n", "poly_sigma", "flags")
+
+
+class VideoMotionScoreFilter(UsesVideos, MediaFilter):
+    """Keep rows by how much their videos move.
+
+    The score is the mean length, in pixels, of the Farneback optical flow between frames taken at
+    `sampling_fps`, and must lie from `min_score` to `max_score`. A video of one frame scores -1.
+    `relative` divides by the frame's diagonal. `size` (the short edge, or both edges), `max_size`
+    (the long edge) and `divisible` resize the frames first. `any_or_all` says whether one video
+    must pass, or every one.
+
+    `frame_field` names frames that were extracted earlier, at `original_fps`.
+    `if_output_optical_flow` adds the flow itself, which is large, as the stat `optical_flow_key`.
+    `pyr_scale`, `levels`, `winsize`, `iterations`, `poly_n`, `poly_sigma` and `flags` go to OpenCV.
+    """
+
+    cost = 20_000.0
+    forkable = False
+    bounds = (Bounds("video_motion_score", "min_score", "max_score"),)
+
+    min_score: float = 0.25
+    max_score: float = sys.float_info.max
+    frame_field: ReadsOptional[str | None] = None
+    sampling_fps: PositiveFloat = 2
+    original_fps: PositiveFloat | None = None
+    size: PositiveInt | tuple[PositiveInt] | tuple[PositiveInt, PositiveInt] | None = None
+    max_size: PositiveInt | None = None
+    divisible: PositiveInt = 1
+    relative: bool = False
+    if_output_optical_flow: bool = False
+    optical_flow_key: str = "video_optical_flow"
+    pyr_scale: float = Field(0.5, gt=0, lt=1)
+    levels: PositiveInt = 3
+    winsize: PositiveInt = 15
+    iterations: PositiveInt = 3
+    poly_n: PositiveInt = 5
+    poly_sigma: float = 1.2
+    flags: int = 0
+
+    def preflight(self) -> None:
+        require(self.entry_name, "media", "cv2")
+
+    def setup(self) -> None:
+        import cv2
+
+        if current_worker().count > 1:
+            cv2.setNumThreads(thread_share())
+
+    def compute_stats(self, row: Row) -> Stats:
+        if self.frame_field and row.get(self.frame_field) is not None:
+            stored = stored_frames(row, self.frame_field, self)
+            measured = [self._measure(self._from_images(images)) for images in stored]
+        else:
+            measured = [self.motion_of(video) for video in row[self.videos]]
+        stats: dict[str, Any] = {"video_motion_score": [score for score, _ in measured]}
+        if self.if_output_optical_flow:
+            stats[self.optical_flow_key] = [flows for _, flows in measured]
+        return stats
+
+    def motion_of(self, video: LoadedVideo) -> tuple[float, list[Any]]:
+        """The score, and the flows if they are to be exported."""
+        return self._measure(self._from_video(video))
+
+    def _measure(self, frames: Iterable[Pixels]) -> tuple[float, list[Any]]:
+        import cv2
+
+        options = {name: getattr(self, name) for name in _FARNEBACK}
+        scores, flows = [], []
+        for earlier, later in pairwise(cv2.cvtColor(f, cv2.COLOR_RGB2GRAY) for f in frames):
+            flow = cv2.calcOpticalFlowFarneback(earlier, later, None, **options)
+            length = float(np.hypot(flow[..., 0], flow[..., 1]).mean())
+            scores.append(length / math.hypot(*later.shape) if self.relative else length)
+            if self.if_output_optical_flow:
+                flows.append(flow.tolist())
+        return sum(scores) / len(scores) if scores else _NO_MOTION_MEASURED, flows
+
+    def _step(self, fps: float) -> int:
+        return max(round(fps / min(self.sampling_fps, fps)), 1)
+
+    def _from_video(self, video: LoadedVideo) -> Iterator[Pixels]:
+        step = max(min(self._step(video.fps), video.frame_count - 1), 1)
+        with video.container() as container:
+            index = -1
+            for index, (_, frame) in enumerate(Decoder(video, container).frames()):
+                # Data-Juicer takes frames 0, 1, step, 2 * step..., so frame 1 twice at a step of 1.
+                if times := (index == 1) + (index % step == 0):
+                    upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    yield from [self._resized(np.ascontiguousarray(upright, np.uint8))] * times
+            if index < 0:
+                raise video.undecodable()
+
+    def _from_images(self, images: Sequence[LoadedImage]) -> Iterator[Pixels]:
+        step = self._step(self.original_fps) if self.original_fps else 1
+        for frame in as_frames(images[::step]):
+            yield self._resized(frame.array) if self.size or self.max_size else frame.array
+
+    def _resized(self, frame: Pixels) -> Pixels:
+        import cv2
+
+        height, width = frame.shape[:2]
+        short, long = sorted((height, width))
+        edges = (self.size,) if isinstance(self.size, int) else self.size or ()
+        if len(edges) == 1:
+            short, long = edges[0], int(edges[0] * long / short)
+        elif edges:
+            short, long = sorted(edges)
+        if self.max_size and long > self.max_size:
+            short, long = int(short * (self.max_size / long)), self.max_size
+        short, long = (max(edge // self.divisible, 1) * self.divisible for edge in (short, long))
+        shape = (short, long) if width >= height else (long, short)
+        if shape == (height, width):
+            return frame
+        # OpenCV takes the width first. Data-Juicer passes the height, and thresholds depend on it.
+        return np.asarray(cv2.resize(frame, shape, interpolation=cv2.INTER_AREA))

@@ -1,0 +1,128 @@
+"""The `sampled_frames` inter-var."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt, model_validator
+
+from dj_core import InterVar, ReadsOptional, Row, Shared
+from dj_plugins.image.loaded import LoadedImage
+from dj_plugins.media.budget import DECODED
+from dj_plugins.media.sources import files_of, listed
+from dj_plugins.video.loaded import Frame, LoadedVideo, UsesVideos, VideoParams
+
+Sampling = Literal["all_keyframes", "uniform"]
+
+
+class FrameSample:
+    """Some frames of one video. Iterate over it as often as you like.
+
+    The first loop decodes them. They are kept if they fit the budget, and otherwise decoded one
+    at a time for each loop.
+    """
+
+    def __init__(self, name: str, decode: Callable[[], Iterable[Frame]], budget: int) -> None:
+        self.name = name
+        self._decode = decode
+        self._budget = budget
+
+    def __iter__(self) -> Iterator[Frame]:
+        if (held := DECODED.get(self)) is not None:
+            yield from held
+            return
+        frames, size = list[Frame](), 0
+        rest = iter(self._decode())
+        for frame in rest:
+            frames.append(frame)
+            size += frame.array.nbytes * 4 // 3  # With its grey copy.
+            if not DECODED.make_room(size, self._budget):
+                while frames:
+                    yield frames.pop(0)
+                yield from rest
+                return
+        DECODED.put(self, frames, size, self._budget)
+        yield from frames
+
+    def release(self) -> None:
+        DECODED.drop(self)
+
+
+def spread(start: Fraction, end: Fraction, count: int) -> list[Fraction]:
+    """Evenly spaced times that include both ends. A single one is in the middle."""
+    if count == 1:
+        return [(start + end) / 2]
+    return [start + (end - start) * at / (count - 1) for at in range(count)]
+
+
+def uniform_frames(video: LoadedVideo, count: int) -> Iterator[Frame]:
+    count = max(1, min(count, video.frame_count))
+    return video.frames_at(spread(Fraction(0), video.exact_duration, count))
+
+
+def stored_frames(row: Row, field: str, params: VideoParams) -> list[Sequence[LoadedImage]]:
+    """The images in a field that holds a list of frames for each video."""
+    return [
+        files_of(LoadedImage, row, field, frames, None, params.max_pixels, params.media_memory)
+        for frames in listed(row.get(field))
+    ]
+
+
+def as_frames(images: Iterable[LoadedImage]) -> Iterator[Frame]:
+    """Stored frames have no times, so their positions stand in."""
+    for position, image in enumerate(images):
+        try:
+            frame = Frame(position, image.array())
+        finally:
+            image.release()
+        yield frame
+
+
+class FrameParams(VideoParams):
+    frame_sampling_method: Sampling = "all_keyframes"
+    frame_num: PositiveInt = 3
+    frame_field: ReadsOptional[str | None] = None
+
+
+class KeyedBySampling(FrameParams):
+    """For inter-vars, which are shared only between equal parameters."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_unused_count(cls, params: dict[str, Any]) -> dict[str, Any]:
+        counts = params.get("frame_sampling_method") == "uniform" or params.get("frame_field")
+        return params if counts else {k: v for k, v in params.items() if k != "frame_num"}
+
+
+class SampledFrames(KeyedBySampling, UsesVideos, InterVar[tuple[FrameSample, ...]]):
+    """Frames from each of a row's videos: its key frames, or `frame_num` evenly spaced ones."""
+
+    def compute(self, row: Row) -> tuple[FrameSample, ...]:
+        if self.frame_field and row.get(self.frame_field) is not None:
+            stored = stored_frames(row, self.frame_field, self)
+            return tuple(self._from_images(images) for images in stored)
+        return tuple(self._from_video(video) for video in row[self.videos])
+
+    def close(self, value: tuple[FrameSample, ...]) -> None:
+        for sample in value:
+            sample.release()
+
+    def _from_video(self, video: LoadedVideo) -> FrameSample:
+        uniform = self.frame_sampling_method == "uniform"
+        decode = partial(uniform_frames, video, self.frame_num) if uniform else video.key_frames
+        return FrameSample(video.path or video.name, decode, self.media_memory)
+
+    def _from_images(self, images: Sequence[LoadedImage]) -> FrameSample:
+        if len(images) > self.frame_num:
+            images = [
+                images[at] for at in np.linspace(0, len(images) - 1, self.frame_num, dtype=int)
+            ]
+        return FrameSample(str(self.frame_field), partial(as_frames, images), self.media_memory)
+
+
+class UsesFrames(FrameParams):
+    """Gives an op or inter-var `self.frames` and the parameters that go with it."""
+
+    frames = Shared(SampledFrames)
