@@ -62,7 +62,9 @@ def exact_float(text: str) -> float:
     return number if JSON_ENCODER.encode(number).decode() == text else JsonNumber(text)
 
 
-def _exact_int(text: str) -> int | Decimal:
+def _exact_int(text: str) -> int | float | Decimal:
+    if text == "-0":
+        return JsonNumber(text)
     # Python converts longer integers in quadratic time, and so refuses to.
     return int(text) if len(text) < 4300 else Decimal(text)
 

@@ -56,7 +56,14 @@ def _expand(codec: str, member: Any, data: bytes) -> Iterator[bytes]:
         yield member.decompress(data)
         return
     while True:
-        yield (output := member.decompress(data, _OUTPUT_BYTES))
+        before = member.copy() if codec == "gzip" else None
+        try:
+            output = member.decompress(data, _OUTPUT_BYTES)
+        except zlib.error:
+            # A call that fails gives nothing, so what came before the fault is got byte by byte.
+            yield from (before.decompress(bytes([byte])) for byte in data if before)
+            raise
+        yield output
         data = member.unconsumed_tail if codec == "gzip" else b""
         # bzip2 holds back the rest of a block even when it asks for more input.
         if member.eof or not (output or data):

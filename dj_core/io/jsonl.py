@@ -5,11 +5,12 @@ import io
 import json
 import re
 import sys
+from collections import deque
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, filterfalse
 from operator import attrgetter
 from typing import Any, Self
 
@@ -29,21 +30,20 @@ from dj_core.io.json_texts import deepest, is_utf8, unescaped
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NEEDS_ESCAPES = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
 _REFUSED = (ValueError, RecursionError)
-_FEW_FIELDS = 16
 _FRAMES_PER_LEVEL = 4
 # Besides white space: the mark of a file that was appended, and DOS's end of file.
 _DEBRIS = re.compile(b"(?:" + codecs.BOM_UTF8 + rb"|\x1a\Z|\s)*")
 
 
 @lru_cache(maxsize=256)
-def _decoder(fields: tuple[str, ...], raw: tuple[str, ...] = (), no_others: bool = False) -> Any:
+def _decoder(fields: tuple[str, ...], raw: tuple[str, ...] = ()) -> Any:
     """Decodes `fields`, and keeps those in `raw` as bytes."""
     names = {f"f{at}": field for at, field in enumerate((*fields, *raw))}
     members = [
         (name, Any, ABSENT) if field in fields else (name, msgspec.Raw, msgspec.Raw(b""))
         for name, field in names.items()
     ]
-    row = msgspec.defstruct("Row", members, rename=names, gc=False, forbid_unknown_fields=no_others)
+    row = msgspec.defstruct("Row", members, rename=names, gc=False)
     return msgspec.json.Decoder(row, float_hook=exact_float)
 
 
@@ -147,7 +147,7 @@ class JsonParser:
         ):
             return Chunk(JsonRecords(lines, encoded), numbers, span)
         refused = self._past_limits(data, texts, lines)
-        rows = None if refused else _decode_clean(data, lines, wanted)
+        rows = None if refused else _decode_clean(lines, wanted)
         if rows is not None:
             columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
             return Chunk(JsonRecords(lines, columns), numbers, span)
@@ -199,24 +199,12 @@ def _decode_texts(
     return columns if is_utf8(data) else None
 
 
-def _decode_clean(data: bytes, lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
-    """All rows at once, if each is valid and has no field that the first and the last lack.
-
-    msgspec checks the UTF-8 only of what it decodes. Checking just the other fields here is far
-    quicker than checking whole lines.
-    """
+def _decode_clean(lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
+    """All rows at once, if each is valid."""
     try:
-        if data.isascii():
-            return list(map(_decoder(fields).decode, lines))
-        names = {**_MEMBERS.decode(lines[0]), **_MEMBERS.decode(lines[-1])}
-        others = tuple(name for name in names if name not in fields)
-        if len(others) > _FEW_FIELDS or any(map(_NEEDS_ESCAPES.search, others)):
-            return None
-        rows = list(map(_decoder(fields, others, True).decode, lines))
-        for at in range(len(fields), len(fields) + len(others)):
-            b"".join(_cells(rows, at)).decode()
-        # Of a key that is given twice only the last value was checked.
-        return rows
+        # msgspec checks the UTF-8 only of what it decodes.
+        deque(map(bytes.decode, filterfalse(bytes.isascii, lines)), 0)
+        return list(map(_decoder(fields).decode, lines))
     except _REFUSED:
         return None
 

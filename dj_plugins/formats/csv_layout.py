@@ -86,9 +86,13 @@ class _Reading:
             if at == self.keyed or at == len(self.records) - 1:
                 return record
             set_apart = self.records[at + 1].start > record.stop
+            if set_apart and record.spaced and not self.records[at + 1].spaced:
+                continue
             if self.keyed is not None:
-                prose = record.spaced and not self.records[self.keyed].spaced
-                if set_apart or prose or record.extent != self.records[self.keyed].extent:
+                keyed = self.records[self.keyed]
+                prose = record.spaced and not keyed.spaced
+                as_wide = len(record.cells) == len(keyed.cells) and record.extent >= keyed.extent
+                if set_apart or prose or not as_wide:
                     continue
                 if filled == 1 and len(record.cells[0].split()) > 1:
                     continue

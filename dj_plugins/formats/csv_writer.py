@@ -17,7 +17,7 @@ _log = logging.getLogger("dj")
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 # A signed number is no formula.
-_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?!\d*+[.,]?\d++(?:[eE][+-]?\d++)?\Z))")
+_FORMULA = re.compile(r"[\t\r]|\s*(?:[=@]|[+-](?!(?:\d*+[.,])?\d++(?:[eE][+-]?\d++)?\Z))")
 
 
 class _Part(msgspec.Struct):

@@ -83,6 +83,10 @@ def _tables(paths: list[Path]) -> Iterator[tuple[int, pa.Table]]:
             position += len(table)
 
 
+def _has_value(table: pa.Table, name: str) -> bool:
+    return name in table.column_names and table.column(name).null_count < len(table)
+
+
 def _first_valued(table: pa.Table, clash: Clash) -> int:
     name = next((n for n in table.column_names if f"{clash.path}.".startswith(f"{n}.")), None)
     return 0 if name is None else max(table.column(name).is_valid().index(True).as_py(), 0)
@@ -101,7 +105,10 @@ def _schema_of(paths: list[Path]) -> pa.Schema:
     for field in schema:
         if path := empty_struct_in(field.name, field.type):
             clash = Clash(path, "holds only empty objects, which Parquet has no type for")
-            position, table = next(t for t in _tables(paths) if field.name in t[1].column_names)
+            position, table = next(
+                ((at, t) for at, t in _tables(paths) if _has_value(t, field.name)),
+                next(_tables(paths)),
+            )
             raise RowErrors({position + _first_valued(table, clash): _with_remedy(clash)})
     if not len(schema) and any(len(table) for _, table in _tables(paths)):
         raise RowErrors({0: Unwritable("no row has a field, and Parquet needs a column")})

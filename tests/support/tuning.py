@@ -70,9 +70,9 @@ TANGLED = [
             "do": [{"replace_mapper": {"old": "aa", "new": "a"}}, {"bytes_filter": {"min_len": 3}}],
         }
     },
-    {"token_count_filter": {"min_num": 4, "max_num": 4, "reversed_range": True}},
+    {"token_count_filter": {"min_num": 2, "max_num": 4, "reversed_range": True}},
     {"token_set_deduplicator": {}},
     {"declared_filter": {"min_value": 3, "min_closed_interval": False}},
-    {"field_filter": {"unwanted": 7}},
+    {"field_filter": {"unwanted": 12}},
 ]
 """Everything that makes one op's count depend on another's bounds."""

@@ -36,7 +36,8 @@ def test_compressed_output_is_read_by_the_usual_library(suffix):
     assert len(read_jsonl("res_stats.jsonl")) == len(ROWS)
     convert("a.jsonl", f"res.jsonl.{suffix}", DROP_ALL)
     packed = Path(f"res.jsonl.{suffix}").read_bytes()
-    assert packed and UNPACK[suffix](packed) == b""
+    assert packed
+    assert UNPACK[suffix](packed) == b""
 
 
 def test_json_is_an_array_and_export_type_beats_the_suffix():
@@ -92,7 +93,7 @@ def test_one_output_for_each_input_even_after_a_sort():
 
 
 @pytest.mark.parametrize(
-    "source, target, settings",
+    ("source", "target", "settings"),
     [
         ("d/a.jsonl", "d/../d/a.jsonl", {}),
         ("d/a.jsonl", "soft.jsonl", {}),
@@ -125,10 +126,12 @@ def test_an_export_onto_or_into_the_input_is_refused(source, target, settings):
     assert tree() == before
 
 
-@pytest.mark.parametrize("source", ["a.jsonl", "*.jsonl", "a*"])
-def test_an_export_beside_the_input_is_allowed(source):
+@pytest.mark.parametrize(
+    ("source", "work_dir"), [("a.jsonl", "."), ("*.jsonl", None), ("a*", ".")]
+)
+def test_an_export_beside_the_input_is_allowed(source, work_dir):
     saved("a.jsonl", CLEAN)
-    assert convert(source, "out/res.jsonl", work_dir=".").rows_out == len(ROWS)
+    assert convert(source, "out/res.jsonl", work_dir=work_dir).rows_out == len(ROWS)
 
 
 def test_a_folder_or_a_pipe_is_not_replaced():
@@ -152,14 +155,14 @@ def test_a_replaced_output_keeps_its_link_and_its_mode():
 def test_a_failed_run_leaves_the_earlier_output_and_no_draft(settings):
     convert(saved("a.jsonl", jsonl(ROWS[:5])), "out/res.jsonl", work_dir="w", **settings)
     before = {name: data for name, data in tree().items() if name.startswith("out")}
+    saved("a.jsonl", CLEAN + b"bad")
     with pytest.raises(DjError, match="line 601"):
-        saved("a.jsonl", CLEAN + b"bad")
         convert("a.jsonl", "out/res.jsonl", work_dir="w", skip_op_error=False, **settings)
     assert {name: data for name, data in tree().items() if name.startswith("out")} == before
 
 
 @pytest.mark.parametrize(
-    "value, options, written",
+    ("value", "options", "written"),
     [
         ("b'hi'", {"binary": "base64"}, b'"aGk="'),
         ("[float('nan')]", {"non_finite": "literal"}, b"[NaN]"),
@@ -172,7 +175,8 @@ def test_a_value_that_json_cannot_hold_names_its_field_and_row(value, options, w
     op = {"python_lambda_mapper": {"lambda_str": code}}
     [error] = errors_of(convert("a.jsonl", "res.jsonl", op))
     assert (error["line"], error["op"]) == (2, "export")
-    assert "field 'x'" in error["error"] and next(iter(options)) in error["error"]
+    assert "field 'x'" in error["error"]
+    assert next(iter(options)) in error["error"]
     convert("a.jsonl", "res.jsonl", op, export_extra_args=options)
     assert Path("res.jsonl").read_bytes().endswith(b'"x":%s}\n' % written)
 
@@ -189,7 +193,8 @@ def test_redirected_standard_input_is_not_replaced(monkeypatch):
     saved("r.yaml", "{dataset_path: '-', export_path: a.jsonl, process: []}")
     with open(saved("a.jsonl", CLEAN), "rb") as source:
         done = subprocess.run([*DJ, "run", "r.yaml"], stdin=source, capture_output=True)
-    assert done.returncode == 2 and b"would replace the input" in done.stderr
+    assert done.returncode == 2
+    assert b"would replace the input" in done.stderr
 
 
 def test_plain_jsonl_imports_no_heavy_library():

@@ -69,7 +69,7 @@ def test_globs_and_lists(caplog):
 
 
 @pytest.mark.parametrize(
-    "path, says",
+    ("path", "says"),
     [
         ("", "set dataset_path"),
         ("dta.jsonl", "Did you mean 'data.jsonl'"),
@@ -147,7 +147,7 @@ TALK = {"instruction": "i", "query": "q", "response": "r"}
 
 
 @pytest.mark.parametrize(
-    "validator, good, bad, says",
+    ("validator", "good", "bad", "says"),
     [
         (REQUIRED, {"meta": {"n": 1}}, {"meta": {"n": None}}, "in 1 of the first 2 rows"),
         (

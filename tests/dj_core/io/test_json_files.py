@@ -60,7 +60,7 @@ def test_a_file_as_saved_gives_the_clean_rows(name):
 
 
 @pytest.mark.parametrize(
-    "name, content",
+    ("name", "content"),
     [("a.jsonl", b""), ("a.json", b" [ ]\n"), ("a.jsonl", b"\xef\xbb\xbf"), ("a.jsonl.gz", b"")],
 )
 def test_an_empty_file_has_no_rows(name, content):
@@ -76,7 +76,7 @@ def test_a_legacy_encoding_is_named_in_the_error_and_can_be_set():
 
 @pytest.mark.parametrize("line", [1, 20, 40])
 @pytest.mark.parametrize(
-    "bad, says",
+    ("bad", "says"),
     [
         (b'{"text": "open', "malformed JSON"),
         (b'{"text": "a"} {"text": "b"}', "malformed JSON"),

@@ -77,7 +77,7 @@ def test_a_failed_run_uploads_nothing(s3, options):
 
 
 @pytest.mark.parametrize(
-    "source, target, says",
+    ("source", "target", "says"),
     [
         ("s3://bucket/gone.jsonl", "res.jsonl", "does not exist"),
         ("s3://bucket/in/a.jsonl", "s3://bucket/in/a.jsonl", "would replace the input"),

@@ -100,7 +100,7 @@ def test_any_layout_gives_the_rows_with_their_numbers(name):
 
 
 @pytest.mark.parametrize(
-    "name, kept", [("file.arrow", 2000), ("stream.arrow", 2000), ("groups.parquet", 0)]
+    ("name", "kept"), [("file.arrow", 2000), ("stream.arrow", 2000), ("groups.parquet", 0)]
 )
 def test_a_truncated_file_keeps_what_it_can_and_says_so(name, kept):
     WRITERS[name](pa.Table.from_pylist(ROWS), name)
@@ -140,7 +140,7 @@ def test_the_schema_is_inferred_across_all_pieces():
 
 
 @pytest.mark.parametrize(
-    "before, value", [(1, "one"), (1, True), (0.5, 2**60 + 1), (None, {}), (2**63, -1)]
+    ("before", "value"), [(1, "one"), (1, True), (0.5, 2**60 + 1), (None, {}), (2**63, -1)]
 )
 @pytest.mark.parametrize("row", [3, 2500])
 def test_values_of_no_common_type_name_the_field_and_row(before, value, row):

@@ -55,7 +55,7 @@ def test_a_table_as_saved_gives_the_clean_rows(name, key):
 
 
 @pytest.mark.parametrize(
-    "content, rows",
+    ("content", "rows"),
     [
         ("", []),
         ("id,text\n", []),
@@ -80,7 +80,7 @@ def test_unusual_tables(content, rows):
 
 
 @pytest.mark.parametrize(
-    "content, setting, value, first",
+    ("content", "setting", "value", "first"),
     [
         ("id,text\n1,café\n".encode("cp1252"), "encoding", "cp1252", {"id": "1", "text": "café"}),
         ("id,text\n1,中文字\n".encode("gbk"), "encoding", "gbk", {"id": "1", "text": "中文字"}),
@@ -98,7 +98,7 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(content, setting, v
 
 
 @pytest.mark.parametrize(
-    "bad, says",
+    ("bad", "says"),
     [
         (b"1,2,3", "3 cell(s)"),
         (b"1", "1 cell(s)"),
@@ -121,7 +121,8 @@ def test_a_bad_row_costs_only_itself(bad, says):
 def test_a_truncated_archive_does_not_pass_half_a_row():
     data = "id,text\n" + "".join(f"{n},row {n}.\n" for n in range(3000))
     found = read(saved("a.csv.gz", gzip.compress(data.encode())[:-500]))
-    assert found.truncated and len(found.rows) > 2000
+    assert found.truncated
+    assert len(found.rows) > 2000
     assert all(row["text"].endswith(".") for row in found.rows)
 
 
@@ -150,14 +151,16 @@ def test_fuzzed_files_give_the_same_rows_in_any_pieces_and_lose_no_line():
         found = read("a.csv")
         assert found == read("a.csv", rng.randrange(1, 20))
         starts = sorted([*found.lines, *found.errors])
-        assert starts[0] == 2 and len(set(starts)) == len(starts)
+        assert starts[0] == 2
+        assert len(set(starts)) == len(starts)
         for start, stop in zip(starts, [*starts[1:], 10], strict=True):
             assert stop == start + 1 or b'"' in lines[start - 2]
 
 
 def test_quotes_that_never_close_take_linear_time():
     found = read(saved("a.csv", b"id,text\n" + b'a","b\n' * 60_000))
-    assert not found.rows and len(found.errors) < 100
+    assert not found.rows
+    assert len(found.errors) < 100
 
 
 def test_export_has_every_field_and_every_digit():
@@ -181,7 +184,8 @@ def test_formulas_cause_a_warning_or_are_guarded(caplog):
     cells = ["-5", "+1.5e3", "a=b", "=1+1", "@A1", "-2+3", " =x", "\tx"]
     saved("a.jsonl", jsonl({"text": cell, "=n": -1} for cell in cells))
     convert("a.jsonl", "res.csv")
-    assert "6 cell(s)" in caplog.text and "escape_formulas" in caplog.text
+    assert "6 cell(s)" in caplog.text
+    assert "escape_formulas" in caplog.text
     assert [row["text"] for row in read("res.csv").rows] == cells
     caplog.clear()
     convert("a.jsonl", "res.csv", export_extra_args={"escape_formulas": True})

@@ -217,5 +217,7 @@ def test_markup_stays_text(browser, tmp_path):
         assert page.title() == MARKUP
         for place in ("h1", "td", "#op0 h2", "#op0 header p", "#op0 code", "#op0 .remark"):
             assert MARKUP in page.locator(place).first.text_content()
-        for place in ("#op0 blockquote", "#op1 .categories", "#recipe"):
+        for place in ("#op0 blockquote", "#recipe"):
             assert MARKUP in page.locator(place).first.text_content()
+        # A category's name is shortened.
+        assert page.locator("#op1 .categories").text_content().startswith(MARKUP[:60])

@@ -98,7 +98,8 @@ def test_passes_details_search_camera_and_svg(browser, tmp_path):
 
         box = page.locator(".node[data-id=op2]").bounding_box
         before = box()
-        assert press(page, "Zoom out") and box()["width"] < before["width"]
+        assert press(page, "Zoom out")
+        assert box()["width"] < before["width"]
         before = box()
         page.mouse.move(400, 500)
         page.mouse.down()
@@ -138,7 +139,8 @@ def test_two_hundred_ops_stay_usable(browser, tmp_path):
         page.fill("#search", "document_deduplicator")
         page.press("#search", "Enter")
         found = settle(page).locator(".node.selected text.label").bounding_box()
-        assert found["height"] > 10 and 0 < found["y"] < 900
+        assert found["height"] > 10
+        assert 0 < found["y"] < 900
         page.screenshot(path=tmp_path / "large.png")
 
 
@@ -188,5 +190,6 @@ def test_a_file_that_cannot_be_drawn(tmp_path, content, message):
     if content is not None:
         (tmp_path / "plan.json").write_text(content)
     done = dj("view", "plan.json", cwd=tmp_path)
-    assert done.returncode == 2 and message in done.stderr
+    assert done.returncode == 2
+    assert message in done.stderr
     assert not (tmp_path / "plan.html").exists()
