@@ -1,6 +1,7 @@
 """The ops and inter-vars that modules define, and the entry points that they call for."""
 
 import pkgutil
+import sys
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from types import ModuleType
@@ -16,6 +17,12 @@ def load_target(target: str) -> Any:
     for attribute in filter(None, attributes.strip().split(".")):
         loaded = getattr(loaded, attribute)
     return loaded
+
+
+def forget_modules(package: str) -> None:
+    """Have the next import of a package, or of anything in it, run its code again."""
+    for name in [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]:
+        del sys.modules[name]
 
 
 def modules_of(root: ModuleType) -> Iterator[ModuleType]:

@@ -26,7 +26,7 @@ import cloudpickle
 
 from dj_core.contracts.component import Component
 from dj_core.contracts.errors import UsageError, describe_error
-from dj_core.packs.classes import classes_in, entry_points_for, modules_of
+from dj_core.packs.classes import classes_in, entry_points_for, forget_modules, modules_of
 from dj_core.packs.discovery import Pack
 
 LOCAL = "local"
@@ -104,7 +104,7 @@ def _load_or_explain(source: _Source) -> list[ModuleType]:
 
 def _load(source: _Source) -> list[ModuleType]:
     name = source.module
-    if name in _loaded and _loaded[name][0] == source.digest:
+    if name in _loaded and name in sys.modules and _loaded[name][0] == source.digest:
         return _loaded[name][1]
     if source.is_package and name not in _loaded:
         _check_name_is_free(source)
@@ -140,8 +140,7 @@ def _check_name_is_free(source: _Source) -> None:
 
 def _forget(name: str) -> None:
     _loaded.pop(name, None)
-    for module in [m for m in sys.modules if m == name or m.startswith(f"{name}.")]:
-        del sys.modules[module]
+    forget_modules(name)
 
 
 def _on_disk(source: _Source) -> Path:

@@ -3,7 +3,9 @@
 import importlib
 import sys
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +13,7 @@ import tomlkit
 from packaging.utils import canonicalize_name
 
 from dj_core.contracts.errors import UsageError, describe_error
-from dj_core.packs.classes import classes_in, modules_of
+from dj_core.packs.classes import classes_in, forget_modules, modules_of
 from dj_core.packs.discovery import Groups
 
 PYPROJECT = "pyproject.toml"
@@ -75,8 +77,8 @@ def import_classes(package_folder: Path) -> list[Any]:
     package = package_folder.name
     known = getattr(sys.modules.get(package), "__file__", None)
     if known is None or Path(known).parent.resolve() != package_folder.resolve():
-        for name in [m for m in sys.modules if m.partition(".")[0] == package]:
-            del sys.modules[name]
+        forget_modules(package)
+        _remove_stale_bytecode(package_folder)
     importlib.invalidate_caches()
     sys.path.insert(0, root := str(package_folder.parent))
     try:
@@ -90,3 +92,12 @@ def import_classes(package_folder: Path) -> list[Any]:
         raise UsageError(f"cannot import {where}: {describe_error(error)}{remedy}") from error
     finally:
         sys.path.remove(root)
+
+
+def _remove_stale_bytecode(package_folder: Path) -> None:
+    # Python itself misses an edit that keeps a file's size within the same second.
+    for source in package_folder.rglob("*.py"):
+        cached = Path(cache_from_source(str(source)))
+        with suppress(OSError):
+            if cached.stat().st_mtime_ns <= source.stat().st_mtime_ns:
+                cached.unlink()

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
+from dj_core.packs.classes import forget_modules
 from dj_core.sdk.examples import Example, examples_of
 from dj_core.sdk.kit import op_checks, pack_checks
 from dj_core.sdk.kit.offline import offline
@@ -100,10 +101,12 @@ class Kit:
         try:
             self.target = Target.find(reference, Path(self._scratch.name))
         except BaseException:
-            self.close()
+            self._scratch.cleanup()
             raise
 
     def close(self) -> None:
+        if self.target.package_folder.is_relative_to(self.target.scratch):
+            forget_modules(self.target.package_folder.name)
         self._scratch.cleanup()
 
     @cached_property

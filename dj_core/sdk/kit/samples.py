@@ -1,6 +1,7 @@
 """The awkward rows that every op is checked on."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 from dj_core.contracts.fields import EVERY_FIELD, META, STATS, assigned, overlap
@@ -41,19 +42,32 @@ TEXTS = (
 )
 
 
-def awkward_rows(fields: Iterable[str]) -> list[dict[str, Any]]:
-    """Rows with odd text in these fields, and some where they are missing or hold no text."""
-    paths = sorted(f for f in fields if not any(overlap(f, own) for own in (STATS, META)))
-    paths = [path for path in paths if path != EVERY_FIELD]
-    values: list[Any] = [*TEXTS, None, 12, ["a", "list"]]
+_NO_TEXTS = (None, 12, ["b", "c", "a"], {"b": [2, 1], "a": None})
+
+
+def awkward_rows(texts: Iterable[str], others: Iterable[str]) -> list[dict[str, Any]]:
+    """Rows with odd text in these fields, and some where they are missing or hold no text.
+
+    The `others` also hold no text beside sound `texts`, since a row without its text fails early.
+    """
+    texts = _plain_fields(texts)
+    others = [path for path in _plain_fields(others) if path not in texts]
+    contents = [dict.fromkeys([*texts, *others], value) for value in (*TEXTS, *_NO_TEXTS)]
+    for value in _NO_TEXTS if others else ():
+        contents.append(dict.fromkeys(texts, _PROSE) | dict.fromkeys(others, value))
     rows = []
-    for number, value in enumerate(values):
+    for number, content in enumerate(contents):
         row: dict[str, Any] = {
             "id": number,
             "tags": ["b", "c", "a"][: number % 4],
             "meta": {"lang": ("en", "zh", None)[number % 3], "score": number * 7 % 10 / 4},
         }
-        for path in paths:
-            row = assigned(row, path, value)
+        for path, value in content.items():
+            row = assigned(row, path, deepcopy(value))
         rows.append(row)
     return [*rows, {}]
+
+
+def _plain_fields(fields: Iterable[str]) -> list[str]:
+    paths = (f for f in fields if not any(overlap(f, own) for own in (STATS, META)))
+    return sorted(path for path in paths if path != EVERY_FIELD)

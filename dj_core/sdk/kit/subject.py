@@ -86,8 +86,10 @@ class Subject:
         given = [row for source in distinct for row in self._made(source)]
         self.given_rows = len(given)
         keys = [getattr(part, "text_key", None) for part in (self.op, *self.op.inter_vars)]
-        fields = {key for key in keys if isinstance(key, str)} | self.op.access.required
-        return dict(enumerate([*given, *awkward_rows(fields)], start=1))
+        texts = {key for key in keys if isinstance(key, str)}
+        # Where a pack gives rows, they fill its optional fields better than the kit could.
+        others = self.op.access.required if given else self.op.access.reads
+        return dict(enumerate([*given, *awkward_rows(texts, others)], start=1))
 
     def _made(self, value: Any) -> Any:
         try:
@@ -155,7 +157,9 @@ class Subject:
         row = self.rows[number]
         read = {field.partition(".")[0] for field in self.op.access.reads}
         first = sorted(row, key=lambda field: field not in read)
-        return f"Row {number}: {_short({field: row[field] for field in first})}"
+        # One long text must not hide the fields after it.
+        shown = {f: _cut(row[f], _SHOWN // 2) if isinstance(row[f], str) else row[f] for f in first}
+        return f"Row {number}: {_short(shown)}"
 
     def require_same(
         self,
@@ -195,4 +199,8 @@ def _short(value: Any) -> str:
         text = json.dumps(value, ensure_ascii=False, default=repr)
     except (TypeError, ValueError) as error:
         text = describe_error(error)
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+    return _cut(text, _SHOWN)
+
+
+def _cut(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."

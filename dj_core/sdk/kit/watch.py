@@ -68,7 +68,7 @@ def _watch_call(
     only = view._position if is_row else None
     batch = _Watched(view._batch if is_row else view, owner, findings, only)
     try:
-        result = method(batch if only is None else Row(batch, only), *rest)
+        result = method(batch if only is None else Row(batch, batch.cells, only), *rest)
     except ValueError as error:
         if "read-only" in str(error):
             batch.note("changes shared" if owner.inter_vars else "changes input", "an array")

@@ -92,16 +92,21 @@ def _answers(
         )
     answers = answers_for({"name": pack, "kind": kind, "op": name})
     registry = Registry(other for other in discover() if other.name != answers["__pack"])
-    _check_is_free(answers["op"], answers["__class"], kind, registry)
     references = names_in(shares or answers["shares"])
     inter_vars = described(references, own, registry, answers["_inter_vars"])
+    imported = [*dir(dj_core), *(v.get("class") or v["mixin"] for v in inter_vars.values())]
+    _check_is_usable(answers["op"], answers["__class"], imported)
+    _check_is_free(answers["op"], kind, registry)
     return answers | {"_inter_vars": inter_vars, "__shares": " ".join(inter_vars)}
 
 
-def _check_is_free(name: str, class_name: str, kind: str, registry: Registry) -> None:
+def _check_is_usable(name: str, class_name: str, imported: list[str]) -> None:
     reserved = keyword.iskeyword(name) or keyword.iskeyword(class_name)
-    if reserved or class_name in dir(dj_core) or name in ("conformance", "dj_examples"):
+    if reserved or class_name in imported or name in ("conformance", "dj_examples"):
         raise UsageError(f"the name '{name}' is reserved; pick another")
+
+
+def _check_is_free(name: str, kind: str, registry: Registry) -> None:
     if rivals := registry.providers(INTER_VARS if kind == "inter-var" else OPS, name):
         raise UsageError(
             f"{rivals[0].name} has '{name}' already, and recipes would have to say which one they "
