@@ -14,34 +14,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import venv
-from dataclasses import dataclass
 from pathlib import Path
+
+from timing import DJ_RUN, timed
 
 PEER_PACKAGES = ["py-data-juicer==1.6.1", "aiohttp", "ftfy", "scipy", "av==13.1.0", "ray"]
 PEER_SETTINGS = {"default": [], "fused": ["--op_fusion", "true", "--fusion_strategy", "greedy"]}
 LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-
-
-@dataclass(frozen=True)
-class Timing:
-    seconds: float
-    peak_memory: int
-    """Of the largest single process, in bytes."""
-
-
-def timed(command: list[str], folder: Path, env: dict[str, str] | None = None) -> Timing:
-    with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:].decode(errors='replace')}")
-    return Timing(seconds, usage.ru_maxrss << 10)
 
 
 def peer_command(home: Path) -> list[str]:
@@ -85,7 +65,7 @@ def compare(recipe: Path, arguments: argparse.Namespace, scratch: Path) -> str:
     # The first run compiles and fills the page cache, and is not counted.
     for _ in range(arguments.runs + 1):
         shutil.rmtree(ours_path.parent, ignore_errors=True)
-        command = [sys.executable, "-m", "dj_core", "run", *shared, "--export_path", str(ours_path)]
+        command = [*DJ_RUN, *shared, "--export_path", str(ours_path)]
         ours.append(timed(command, arguments.data))
     peer = {}
     for setting in arguments.peer_setting or PEER_SETTINGS:

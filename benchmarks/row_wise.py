@@ -7,12 +7,10 @@ and writes the kept lines. Both are whole processes, pinned to one core.
 """
 
 import os
-import statistics
 import sys
-import tempfile
 from pathlib import Path
 
-from compare import timed
+from timing import medians
 
 FUNCTIONS = {
     "mean word length": "len(text) / max(len(text.split()), 1) / 10",
@@ -50,13 +48,10 @@ def main(corpus: str) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print("| Function | Bare loop | dj-fusion | Ratio |\n|---|---|---|---|")
     for name, function in FUNCTIONS.items():
-        seconds: dict[str, list[float]] = {BARE: [], ENGINE: []}
-        for script in [BARE, ENGINE] * 3:
-            with tempfile.TemporaryDirectory() as folder:
-                code = script.format(function=function)
-                command = [sys.executable, "-c", code, str(Path(corpus).resolve()), "res.jsonl"]
-                seconds[script].append(timed(command, Path(folder)).seconds)
-        bare, engine = map(statistics.median, seconds.values())
+        paths = [str(Path(corpus).resolve()), "res.jsonl"]
+        codes = [script.format(function=function) for script in (BARE, ENGINE)]
+        timings = medians({code: [sys.executable, "-c", code, *paths] for code in codes})
+        bare, engine = (timing.seconds for timing in timings.values())
         print(f"| {name} | {bare:.2f} s | {engine:.2f} s | {engine / bare:.2f} |")
 
 

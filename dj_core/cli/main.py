@@ -1,5 +1,6 @@
 """Dispatches to a command. Only that command's module is imported, so that `dj` starts fast."""
 
+import gc
 import logging
 import os
 import signal
@@ -23,6 +24,7 @@ COMMANDS = {
 }
 
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def parser_for(command: str) -> ArgumentParser:
@@ -105,4 +107,10 @@ def console() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main())
+    # Or pydantic reads the entry points of every distribution, and fails on a malformed one.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Start-up makes many objects and no garbage, and at the end nothing needs collecting.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
