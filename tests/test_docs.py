@@ -17,7 +17,9 @@ GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
 
 
 def blocks(page, language):
-    fenced = re.findall(r"(?ms)(<!-- not run -->\n)?^```(\w*)\n(.*?)^```$", page.read_text("utf-8"))
+    # A block that is marked as a file is part of a tutorial, which test_installed.py follows.
+    marked = r"(<!-- (?:not run|file: \S+) -->\n)?"
+    fenced = re.findall(rf"(?ms){marked}^```(\w*)\n(.*?)^```$", page.read_text("utf-8"))
     return [body for skipped, tag, body in fenced if tag == language and not skipped]
 
 

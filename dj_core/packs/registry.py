@@ -88,13 +88,11 @@ class Registry:
             self.lock = read_lock(path)
         except UsageError as error:
             return [str(error)] if self._check_lock else []
-        found = {name: pack.version for name, pack in self.packs.items()}
         return [
-            f"{path} pins {name} {pin.version}, but {found.get(name, 'it')} is "
-            f"{'' if name in found else 'not '}installed; restore it with `dj pack install "
+            f"{path} pins {name} {pin.version}, but {mismatch}; restore it with `dj pack install "
             f"--locked {shlex.quote(recipe)}`, or pin what is installed with `dj pack lock`"
             for name, pin in self.lock.packs.items()
-            if self._check_lock and found.get(name) != pin.version
+            if self._check_lock and (mismatch := pin.mismatch(self.packs.get(name)))
         ]
 
     def names(self, group: str) -> list[str]:

@@ -13,11 +13,9 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.packs.catalogue import Release, config_file, configured_indexes, latest, read_catalogue
-from dj_core.packs.discovery import ENGINE
+from dj_core.packs.discovery import ENGINE, discover
 from dj_core.packs.health import applicable, contract_problem, installed_version, is_met, unmet
 from dj_core.packs.lock import Pin, read_lock
-
-GIT = "git+"
 
 
 @dataclass(frozen=True)
@@ -136,7 +134,8 @@ def _is_complete(release: Release, extras: frozenset[str]) -> bool:
 def locked_choices(path: Path, indexes: Sequence[str]) -> list[Choice]:
     """What the lock pins and is not installed. A given index is preferred to the lock's URLs."""
     pins = {canonicalize_name(name): pin for name, pin in read_lock(path).packs.items()}
-    pins = {name: pin for name, pin in pins.items() if installed_version(name) != pin.version}
+    installed = {pack.name: pack for pack in discover()}
+    pins = {name: pin for name, pin in pins.items() if pin.mismatch(installed.get(name))}
     if pin := pins.get(ENGINE):
         raise UsageError(
             f"{path} pins {ENGINE} {pin.version}, and this is {installed_version(ENGINE)}; install "
@@ -148,7 +147,7 @@ def locked_choices(path: Path, indexes: Sequence[str]) -> list[Choice]:
 
 
 def _has_source(pin: Pin) -> bool:
-    return bool(pin.url and (pin.sha256 or pin.url.startswith(GIT)))
+    return bool(pin.url and pin.build)
 
 
 def _restored(name: str, pin: Pin, offers: _Offers) -> Choice:

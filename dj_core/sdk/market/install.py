@@ -2,8 +2,9 @@
 
 import shlex
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote, urldefrag
@@ -58,12 +59,14 @@ def installation(choices: Sequence[Choice]) -> Change:
     notes.append("A pack is code: it runs with your permissions. Install only what you trust.")
     # Left to follow dependencies, an installer would look up the names of packs in its registry,
     # where they may be anyone's. A commit's dependencies are not known, and come after the wheels.
-    steps = [
-        ([], list(libraries)),
-        (["--no-deps"], [_link(choice) for choice in wheels]),
-        ([], [_link(choice) for choice in choices if choice not in wheels]),
+    steps: list[tuple[Callable[..., list[str]], list[str]]] = [
+        (install_command, list(libraries)),
+        # An installer would keep another build of the same version.
+        (uninstall_command, [c.name for c in choices if installed_version(c.name) == c.version]),
+        (partial(install_command, "--no-deps"), [_link(choice) for choice in wheels]),
+        (install_command, [_link(choice) for choice in choices if choice not in wheels]),
     ]
-    return Change(notes, [install_command(*flags, *what) for flags, what in steps if what])
+    return Change(notes, [command(*what) for command, what in steps if what])
 
 
 def _quoted(url: str) -> str:
@@ -74,7 +77,9 @@ def _link(choice: Choice) -> str:
     # With the hash in the link, the installer checks what it fetches, too.
     fragment = f"sha256={choice.sha256}" if choice.sha256 else urldefrag(choice.url).fragment
     suffix = f"#{quote(fragment, _URL_CHARACTERS)}" if fragment else ""
-    return f"{choice.name} @ {_quoted(choice.url)}{suffix}"
+    # Older pips refuse a name before the URL of a local git repository.
+    name = f"{choice.name} @ " if choice.sha256 else ""
+    return f"{name}{_quoted(choice.url)}{suffix}"
 
 
 def _verified(choice: Choice) -> Wheel:
@@ -86,7 +91,8 @@ def _verified(choice: Choice) -> Wheel:
         if (found := sha256_of(path)) != choice.sha256:
             raise DjError(
                 f"refused {name}: its SHA-256 hash is {found}, but should be {choice.sha256}. The "
-                "file has changed since it was listed; nothing was installed. Tell the index's keeper"
+                "file has changed since it was listed; nothing was installed. Tell the index's "
+                "keeper"
             )
         wheel = read_wheel(path)
     if (wheel.name, Version(wheel.version)) != (choice.name, Version(choice.version)):

@@ -1,10 +1,8 @@
 """Write a recipe's lock."""
 
-import json
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from urllib.parse import parse_qs, urldefrag
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -13,11 +11,10 @@ from dj_core.packs.catalogue import Release, configured_indexes, read_catalogue
 from dj_core.packs.discovery import ENGINE, INTER_VARS, Pack
 from dj_core.packs.health import requirements_of
 from dj_core.packs.local import LOCAL
-from dj_core.packs.lock import LOCK_FORMAT_VERSION, Lock, Pin, lock_path, write_lock
+from dj_core.packs.lock import LOCK_FORMAT_VERSION, Lock, Pin, lock_path, pin_of, write_lock
 from dj_core.packs.registry import Registry
 from dj_core.plan.visitor import steps
 from dj_core.recipe.recipe import load_recipe
-from dj_core.sdk.market.choose import GIT
 
 _log = logging.getLogger("dj")
 
@@ -30,7 +27,7 @@ def lock_recipe(path: Path, indexes: Sequence[str]) -> Lock:
     inter_vars = {type(inter_var) for step in used for inter_var in step.op.inter_vars}
     names = {ENGINE, *registry.preferred, *registry.answering, *(step.pack for step in used)}
     names |= {name for cls in inter_vars for name in _definers(registry, cls)}
-    pins = {pack.name: _recorded(pack) for pack in _with_dependencies(names, registry)}
+    pins = {pack.name: pin_of(pack) for pack in _with_dependencies(names, registry)}
     if unknown := [name for name, pin in pins.items() if not pin.url and name != ENGINE]:
         releases = [r for index in configured_indexes(indexes) for r in read_catalogue(index)]
         pins |= {name: _listed(name, pins[name], releases) for name in unknown}
@@ -54,19 +51,6 @@ def _with_dependencies(names: Iterable[str], registry: Registry) -> list[Pack]:
             found[name] = registry.packs[name]
             pending += [canonicalize_name(r.name) for r in requirements_of(found[name])]
     return [found[name] for name in sorted(found)]
-
-
-def _recorded(pack: Pack) -> Pin:
-    """From the installer's record of where a pack came from (PEP 610)."""
-    text = pack.distribution and pack.distribution.read_text("direct_url.json")
-    record = json.loads(text) if text and pack.name != ENGINE else {}
-    url, fragment = urldefrag(record.get("url", ""))
-    if (vcs := record.get("vcs_info", {})).get("vcs") == "git":
-        folder = f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else ""
-        return Pin(pack.version, f"{GIT}{url}@{vcs['commit_id']}{folder}")
-    hashes = record.get("archive_info", {}).get("hashes", {})
-    sha256 = hashes.get("sha256") or parse_qs(fragment).get("sha256", [None])[0]
-    return Pin(pack.version, url, sha256) if sha256 and url.endswith(".whl") else Pin(pack.version)
 
 
 def _listed(name: str, pin: Pin, releases: Iterable[Release]) -> Pin:

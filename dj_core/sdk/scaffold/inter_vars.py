@@ -23,7 +23,7 @@ _PLAIN = (str, bytes, int, float, bool, Ellipsis)
 def described(
     references: Sequence[str], own: Sequence[Any], registry: Registry, known: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """By name. `own` are the pack's inter-vars, and `known` those that the template has code for."""
+    """By name. `own` are the pack's inter-vars, `known` those that the template has code for."""
     own_by_name, found = {cls.entry_name: cls for cls in own}, {}
     for reference in references:
         name = reference.rpartition("/")[2]

@@ -8,6 +8,7 @@ from dj_core import UsageError, load_recipe
 from dj_core.packs.catalogue import read_catalogue
 from dj_core.packs.lock import read_lock
 from dj_core.sdk.market.choose import locked_choices
+from dj_core.sdk.market.install import installation
 from tests.support.packs import a_filter, an_inter_var
 
 LOCK = Path("r.lock.json")
@@ -52,6 +53,22 @@ def test_another_version_stops_the_run_until_it_is_restored_or_pinned(bench, cli
     assert [(c.name, c.version) for c in locked_choices(LOCK, [])] == [("dj-acme", "1.0")]
     cli("pack", "lock", "r.yaml")
     assert load_recipe("r.yaml").plan.body[0].version == "2.0"
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        {"url": "file:///a.whl", "archive_info": {"hashes": {"sha256": "0" * 64}}},
+        {"url": "file:///a", "vcs_info": {"vcs": "git", "commit_id": "0" * 40}},
+    ],
+)
+def test_another_build_of_the_version_is_told_apart(bench, origin):
+    (bench.site / "dj_acme-1.0.dist-info/direct_url.json").write_text(json.dumps(origin))
+    with pytest.raises(UsageError, match=r"but another build of 1\.0 is installed"):
+        load_recipe("r.yaml")
+    removing, installing = installation(locked_choices(LOCK, [])).commands
+    assert ("uninstall" in removing, removing[-1]) == (True, "dj-acme")
+    assert installing[-1].endswith(read_lock(LOCK).packs["dj-acme"].sha256)
 
 
 def test_a_mirror_serves_a_lock_whose_index_has_moved(bench):

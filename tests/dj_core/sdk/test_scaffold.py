@@ -58,9 +58,8 @@ def test_every_kind_passes(everything, command):
 def test_a_new_pack_runs_its_recipe(bench, cli, monkeypatch, kind):
     cli("pack", "new", "dj-acme", "--kind", kind, "--no-input")
     tool("ruff", "format", "--check", cwd="dj-acme")
-    assert (
-        "0 failed, 0 skipped" in cli("pack", "check", wheel := build("dj-acme", bench.wheels)).out
-    )
+    wheel = build("dj-acme", bench.wheels)
+    assert "0 failed, 0 skipped" in cli("pack", "check", wheel).out
     bench.unpack(wheel)
     monkeypatch.chdir("dj-acme")
     assert run("recipe.yaml", np=1).rows_failed == 0

@@ -1,0 +1,202 @@
+"""dj-fusion as users get it: installed outside the checkout, with real pip and uv."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import read_jsonl
+from tests.support.packs import build, served
+
+pytestmark = pytest.mark.xdist_group("installed")
+
+ROOT = Path(__file__).resolve().parents[1]
+UV = [Path(sys.executable).with_name("uv"), "--system-certs", "--quiet"]
+EXAMPLE_PACKS = ["dj-sentences", "dj-quality"]
+
+
+@dataclass
+class Environment:
+    """A new virtual environment, which sees neither the checkout nor its `.venv`."""
+
+    folder: Path
+
+    def __post_init__(self):
+        subprocess.run([*UV, "venv", "-p", sys.executable, self.folder], check=True)
+
+    def uv_install(self, *arguments):
+        # The versions that the other tests ran on, which uv has in its cache.
+        pins = [f"{d.name}=={d.version}" for d in distributions() if d.name != "dj-fusion"]
+        (constraints := self.folder / "constraints.txt").write_text("\n".join(pins))
+        python = self.folder / "bin" / "python"
+        subprocess.run(
+            [*UV, "pip", "install", "-p", python, "-c", constraints, *arguments], check=True
+        )
+
+    def sh(self, script, status=0):
+        """The output of a shell script that stops at its first failure."""
+        own = ("PYTHONPATH", "DJ_INDEX", "PYTHONDONTWRITEBYTECODE")
+        variables = {name: value for name, value in os.environ.items() if name not in own} | {
+            "PATH": f"{self.folder / 'bin'}:{os.defpath}",
+            "UV_SYSTEM_CERTS": "1",
+            "XDG_CONFIG_HOME": str(self.folder / "config"),
+            # Both environments compile the same kernels.
+            "NUMBA_CACHE_DIR": str(self.folder.parent / "kernels"),
+        }
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        done = subprocess.run(["bash", "-ec", script], env=variables, **options)
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A git repository of the working tree."""
+    folder = tmp_path_factory.mktemp("installed") / "source"
+    for name in ("dj_core", "dj_plugins", "templates"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    commit(folder)
+    return folder
+
+
+def commit(folder):
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in ("init -q", "add .", "commit -q --no-gpg-sign -m all"):
+        subprocess.run([*git, *command.split()], check=True)
+
+
+@pytest.fixture(scope="module")
+def with_pip(source):
+    """The base install, by pip from our wheel. uv only brings the libraries, to save a minute."""
+    environment = Environment(source.with_name("with-pip"))
+    environment.uv_install("-r", source / "pyproject.toml", "pip", "pytest", "hatchling")
+    environment.sh(f"pip install --no-index {build(source, source.with_name('dist'))}")
+    return environment
+
+
+@pytest.fixture(scope="module")
+def with_uv(source):
+    """The base install, by uv from a git URL, in an environment without pip."""
+    environment = Environment(source.with_name("with-uv"))
+    environment.uv_install(f"git+{source.as_uri()}")
+    (environment.folder / "bin" / "uv").symlink_to(UV[0])
+    return environment
+
+
+@pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns(".*"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("installed", ["with_pip", "with_uv"])
+def test_it_runs_a_recipe(request, installed):
+    environment = request.getfixturevalue(installed)
+    rows = [" one\ttwo", "one", "two three"]
+    Path("in.jsonl").write_text("".join(json.dumps({"text": text}) + "\n" for text in rows))
+    Path("r.yaml").write_text(
+        "{dataset_path: in.jsonl, export_path: res.jsonl, process: "
+        "[whitespace_normalization_mapper, words_num_filter: {min_num: 2}]}"
+    )
+    where = environment.sh("python -c 'import dj_core; print(dj_core.__file__)'")
+    assert where.startswith(str(environment.folder))
+    environment.sh("dj run r.yaml; dj explain r.yaml --html plan.html")
+    assert read_jsonl("res.jsonl") == [{"text": "one two"}, {"text": "two three"}]
+
+
+def test_from_an_idea_to_a_fused_op_and_back(with_pip):
+    with_pip.sh(
+        """
+        dj pack new dj-acme --no-input
+        pip wheel --no-deps --no-build-isolation --no-index -w wheels ./dj-acme
+        dj index build wheels --out site
+        """
+    )
+    with served("site") as url:
+        assert "acme_filter" in with_pip.sh(f"dj pack search acme --index {url}")
+        hint = with_pip.sh(f"DJ_INDEX={url} dj run dj-acme/recipe.yaml", status=2)
+        assert f"dj pack install dj-acme --index {url}" in hint
+        shown = with_pip.sh(f"echo y | dj pack install dj-acme --index {url}")
+        assert f"-m pip install --no-deps 'dj-acme @ {url}/files/" in shown
+        assert "18 passed in" in with_pip.sh("cd dj-acme; pytest -q")
+        assert "17 passed, 0 failed, 0 skipped" in with_pip.sh("dj pack check wheels/*")
+        with_pip.sh("cd dj-acme; dj pack check dj-acme; dj run recipe.yaml")
+        report = json.loads(Path("dj-acme/out/result.run/report.json").read_text())
+        assert report["packs"]["dj-acme"] == "0.1.0"
+        words = report["inter_vars"]["words"]
+        assert words["computed"] == words["reused"] == report["rows_in"] == 4
+        with_pip.sh("dj pack remove dj-acme --yes")
+        assert "acme" not in with_pip.sh("dj ops")
+        with_pip.sh(f"pip download --no-deps -d got --index-url {url}/simple dj-acme")
+        assert len(list(Path("got").glob("dj_acme-0.1.0-*.whl"))) == 1
+
+
+def test_the_example_packs_with_uv(with_uv):
+    for name in EXAMPLE_PACKS:
+        build(f"examples/{name}", "wheels")
+    with_uv.sh("dj index build wheels --out site")
+    recipe = "examples/dj-quality/recipe.yaml"
+    with served("site") as url:
+        assert "uv pip install" in with_uv.sh(f"dj pack install dj-quality --index {url} --yes")
+        with_uv.sh(
+            f"dj pack lock {recipe} --index {url}; dj pack remove dj-quality dj-sentences -y"
+        )
+        assert "dj pack install --locked" in with_uv.sh(f"dj run {recipe}", status=2)
+        with_uv.sh(f"dj pack install --locked {recipe} --yes; dj run {recipe}")
+        report = json.loads(Path("out/quality.run/report.json").read_text())
+        assert 0 < report["rows_out"] < report["rows_in"]
+        assert all(report["inter_vars"][name]["reused"] for name in ("words", "lines"))
+        with_uv.sh("dj pack remove dj-quality dj-sentences --yes")
+        with_uv.sh(f"uv pip install -p {with_uv.folder} --index-url {url}/simple dj-quality")
+        with_uv.sh("dj run examples/dj-sentences/recipe.yaml")
+        assert read_jsonl("out/sentences.jsonl")
+        with_uv.sh("dj pack remove dj-quality dj-sentences --yes")
+
+
+@pytest.mark.parametrize("name", EXAMPLE_PACKS)
+def test_the_example_packs_pass_their_tests_and_the_kit(name):
+    variables = os.environ | {"PYTHONPATH": str(Path("examples/dj-sentences/src").resolve())}
+    command = [sys.executable, "-m", "pytest", "-q", f"examples/{name}"]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True)
+    assert re.search(r"(?m)^\d+ passed in", done.stdout), done.stdout
+
+
+def test_a_lock_restores_a_pack_from_its_commit(with_uv):
+    pack, recipe = Path("examples/dj-sentences").resolve(), "examples/dj-sentences/recipe.yaml"
+    commit(pack)
+    with_uv.uv_install(f"git+{pack.as_uri()}")
+    with_uv.sh(f"dj pack lock {recipe}")
+    (pack / "src/dj_sentences/later.py").touch()
+    commit(pack)
+    with_uv.uv_install("--reinstall-package", "dj-sentences", f"git+{pack.as_uri()}")
+    assert "another build of 0.1.0 is installed" in with_uv.sh(f"dj explain {recipe}", status=2)
+    with_uv.sh(f"dj pack install --locked {recipe} --yes")
+    assert not list(with_uv.folder.rglob("dj_sentences/later.py"))
+    assert "Already installed" in with_uv.sh(f"dj pack install --locked {recipe}")
+    with_uv.sh("dj pack remove dj-sentences --yes")
+
+
+def test_the_tutorial(with_pip):
+    """Its `sh` blocks are run, its files are written, and its `text` blocks must be printed."""
+    pages = [
+        (ROOT / "docs" / name).read_text("utf-8") for name in ("writing-a-pack.md", "publishing.md")
+    ]
+    blocks = re.findall(r"(?ms)(?:<!-- file: (\S+) -->\n)?^```(\w+)\n(.*?)^```$", "".join(pages))
+    script = "".join(
+        f"cat > {file} <<'FILE'\n{body}FILE\n" if file else body
+        for file, language, body in blocks
+        if file or language == "sh"
+    )
+    output = with_pip.sh(f"{script}dj pack remove dj-prose --yes")
+    assert [body for _, language, body in blocks if language == "text" and body not in output] == []
+    report = json.loads(Path("dj-prose/out/result.run/report.json").read_text())
+    assert report["inter_vars"]["words"]["reused"] > 0
