@@ -2,8 +2,8 @@
 
     .venv-bridge/bin/python benchmarks/agreement.py CORPUS.jsonl [OP...]
 
-Data-Juicer's op runs through the bridge, in this process. It reaches for the network as it loads, so
-start this under `unshare -rn`. Rows and stats are compared exactly.
+Data-Juicer's op runs through the bridge, in this process. It reaches for the network as it loads,
+so start this under `unshare -rn`. Rows and stats are compared exactly.
 """
 
 import json

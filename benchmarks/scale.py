@@ -53,7 +53,7 @@ def huge_rows(corpus: Path, recipe: Path, folder: Path) -> None:
         "1 MB of `a.a.a.`": "'a.' * 500_000",
         "`http://a(` and a million letters": "'http://a(' + 'a' * 1_000_000",
         "a link and a million `!`": "'http://a.org/' + '!' * 1_000_000",
-        "a 50 MB document": f"'\\n'.join(json.loads(line)['text'] for line in open({str(corpus)!r}))"
+        "a 50 MB document": f"'\\n'.join(json.loads(row)['text'] for row in open({str(corpus)!r}))"
         ".encode()[:50_000_000].decode(errors='ignore')",
     }
     for name, text in rows.items():
