@@ -1,10 +1,14 @@
 """Text in Data-Juicer's multimodal format: chunks in which a token stands for each file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from pydantic import Field
 
 from dj_plugins.media.sources import Params
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,21 @@ class TokenParams(Params):
             text = text.replace(getattr(self, name), "")
         return text.strip()
 
-    def captions(self, text: str, token: str, files: int) -> list[Caption]:
+    def captions(self, text: str, token: str) -> list[Caption]:
         """A caption for each chunk that has `token`. A text without it is about all the files."""
-        if not files:
-            return []
         if token not in text:
-            return [Caption(self.without_tokens(text), slice(0, files))]
-        if (named := text.count(token)) > files:
-            raise ValueError(f"the text has {token} {named} times, but the row has {files} files")
+            return [Caption(self.without_tokens(text), slice(None))]
         captions, first = [], 0
         for chunk in text.split(self.eoc_special_token):
             if count := chunk.count(token):
                 captions.append(Caption(self.without_tokens(chunk), slice(first, first + count)))
                 first += count
         return captions
+
+    def captioned(self, text: str, token: str, files: Sequence[T]) -> list[tuple[str, Sequence[T]]]:
+        """Each caption with its files, or with whatever stands for them. No files, no captions."""
+        if not files:
+            return []
+        if (named := text.count(token)) > len(files):
+            raise ValueError(f"the text has {token} {named} times, for {len(files)} file(s)")
+        return [(caption.text, files[caption.files]) for caption in self.captions(text, token)]

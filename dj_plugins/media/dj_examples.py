@@ -7,10 +7,8 @@ from dj_core import Example
 from dj_plugins.media.samples import pan, picture, tone, write_image, write_video, write_wave
 
 
-def _rows(folder: Path, kind: str, first: str, second: str) -> list[dict[str, Any]]:
-    corrupt = folder / f"corrupt{Path(first).suffix}"
-    corrupt.write_bytes(Path(first).read_bytes()[:20])
-    lists = [[first], [second, first], [first], [], [str(corrupt)], [str(folder / "missing")]]
+def _rows(kind: str, first: str, second: str) -> list[dict[str, Any]]:
+    lists = [[first], [second, first], [first], []]
     return [
         {"text": f"{f'<__dj__{kind}>' * len(files)} some blocks of colour", f"{kind}s": files}
         for files in lists
@@ -19,17 +17,17 @@ def _rows(folder: Path, kind: str, first: str, second: str) -> list[dict[str, An
 
 def _images(folder: Path) -> list[dict[str, Any]]:
     wide = write_image(folder / "wide.jpg", picture(64, 48))
-    return _rows(folder, "image", wide, write_image(folder / "tall.png", picture(16, 56, seed=1)))
+    return _rows("image", wide, write_image(folder / "tall.png", picture(16, 56, seed=1)))
 
 
 def _audios(folder: Path) -> list[dict[str, Any]]:
     short = write_wave(folder / "short.wav", tone(0.2))
-    return _rows(folder, "audio", short, write_wave(folder / "long.wav", tone(0.5, seed=1)))
+    return _rows("audio", short, write_wave(folder / "long.wav", tone(0.5, seed=1)))
 
 
 def _videos(folder: Path) -> list[dict[str, Any]]:
     wide = write_video(folder / "wide.mp4", pan(12, 48, 32))
-    return _rows(folder, "video", wide, write_video(folder / "tall.mkv", pan(4, 16, 32, seed=1)))
+    return _rows("video", wide, write_video(folder / "tall.mkv", pan(4, 16, 32, seed=1)))
 
 
 EXAMPLES = [

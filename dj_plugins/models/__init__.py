@@ -1,0 +1,5 @@
+"""Ops that run Hugging Face models on torch, and the embeddings that they share."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,35 @@
+"""Parameters for `dj pack check`: tiny models, so that the checks need no download."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dj_core import Example
+from dj_plugins.models import tiny
+
+
+def _on(name: str, parameter: str, save: Callable[[Path], str], **params: Any) -> Example:
+    return Example(name, lambda folder: {parameter: save(folder), **params}, tolerance=1e-4)
+
+
+EXAMPLES = [
+    _on("caption_embeddings", "hf_model", tiny.clip),
+    _on("frame_embeddings", "hf_model", tiny.vit),
+    _on("image_embeddings", "hf_model", tiny.vit),
+    _on("image_text_matches", "hf_model", tiny.blip),
+    _on("text_embeddings", "hf_model", tiny.bert),
+    _on("image_aesthetics_filter", "hf_scorer_model", tiny.scorer),
+    _on("image_classifier_filter", "hf_model", tiny.vit, label="plain"),
+    _on("image_nsfw_filter", "hf_nsfw_model", tiny.vit),
+    _on("image_pair_similarity_filter", "hf_clip", tiny.clip),
+    _on("image_text_matching_filter", "hf_blip", tiny.blip),
+    _on("image_text_similarity_filter", "hf_clip", tiny.clip),
+    _on("image_watermark_filter", "hf_watermark_model", tiny.vit),
+    _on("text_classifier_filter", "hf_model", tiny.bert, label="good"),
+    _on("text_pair_similarity_filter", "hf_clip", tiny.bert, text_key_second="title"),
+    _on("video_aesthetics_filter", "hf_scorer_model", tiny.scorer),
+    _on("video_classifier_filter", "hf_model", tiny.vit, label="plain"),
+    _on("video_frames_text_similarity_filter", "hf_clip", tiny.clip),
+    _on("video_nsfw_filter", "hf_nsfw_model", tiny.vit),
+    _on("video_watermark_filter", "hf_watermark_model", tiny.vit),
+]

@@ -1,0 +1,117 @@
+"""From a checkpoint to the objects of the transformers library."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dj_core import UsageError, describe_error
+from dj_plugins.models.checkpoints import Checkpoint
+
+IMAGE_CLASSIFIER = "ForImageClassification"
+TEXT_CLASSIFIER = "ForSequenceClassification"
+MATCHER = "BlipForImageTextRetrieval"
+
+_CLIP_VISION = "CLIPVisionModelWithProjection"
+_AESTHETICS_HEADS = ("predictor.", "layers.")
+# The variant with ReLUs has them between its linear layers, which moves their numbers.
+_RELU_MARK = "layers.11.weight"
+
+
+def is_aesthetics_predictor(checkpoint: Checkpoint) -> bool:
+    """Whether it is CLIP's vision half under one of LAION's heads."""
+    on_clip = checkpoint.config.get("model_type") == "clip_vision_model"
+    plain = checkpoint.architecture.startswith("CLIPVisionModel")
+    return checkpoint.architecture.startswith("AestheticsPredictor") or (on_clip and not plain)
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint, part: str) -> Iterator[None]:
+    """Keep the library's progress bars and reports off the terminal, and explain its errors."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        if "trust_remote_code" in str(error):
+            raise UsageError(
+                f"'{checkpoint.name}' needs its own code to be run; read that code in "
+                f"{checkpoint.folder}, and set trust_remote_code: true to allow it"
+            ) from error
+        cause = describe_error(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"the {part} of '{checkpoint.name}' cannot be loaded ({cause}); "
+            f"mend the files in {checkpoint.folder}, or choose another model"
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_model(checkpoint: Checkpoint, trust_remote_code: bool) -> tuple[Any, bool]:
+    """The model, and whether the checkpoint has weights for its pooler."""
+    import torch
+    import transformers
+
+    options: dict[str, Any] = {"trust_remote_code": trust_remote_code}
+    if is_aesthetics_predictor(checkpoint):
+        options = {"config": transformers.CLIPVisionConfig.from_dict(dict(checkpoint.config))}
+    model, report = getattr(transformers, _class_name(checkpoint)).from_pretrained(
+        checkpoint.folder, dtype=torch.float32, output_loading_info=True, **options
+    )
+    missing = sorted(report["missing_keys"])
+    needed = [key for key in missing if not key.startswith("pooler.")]
+    if needed:
+        raise UsageError(
+            f"'{checkpoint.name}' has no weights for {needed[0]}, so its results would be random; "
+            "choose a model that was trained for this task"
+        )
+    return model.eval(), not missing
+
+
+def _class_name(checkpoint: Checkpoint) -> str:
+    if is_aesthetics_predictor(checkpoint):
+        return _CLIP_VISION
+    if checkpoint.architecture in (MATCHER, _CLIP_VISION):
+        return checkpoint.architecture
+    tasks = [task for task in (IMAGE_CLASSIFIER, TEXT_CLASSIFIER) if has_head(checkpoint, task)]
+    return f"AutoModel{tasks[0]}" if tasks else "AutoModel"
+
+
+def has_head(checkpoint: Checkpoint, task: str) -> bool:
+    # A model with code of its own may call its class anything, and maps it to the task.
+    mapped = checkpoint.config.get("auto_map", {}).get(f"AutoModel{task}", "")
+    return task in checkpoint.architecture or mapped.endswith(f".{checkpoint.architecture}")
+
+
+def load_aesthetics_head(checkpoint: Checkpoint) -> Any:
+    """Built from the weights alone, so that none of the checkpoint's code has to be trusted."""
+    from torch import nn
+
+    weights = _tensors(checkpoint, _AESTHETICS_HEADS)
+    names = [key.removesuffix(".weight") for key in weights if key.endswith(".weight")]
+    checkpoint.require(bool(names), "an aesthetics predictor")
+    layers: list[Any] = []
+    for name in sorted(names, key=lambda name: (len(name), name)):
+        if layers and _RELU_MARK in weights:
+            layers.append(nn.ReLU())
+        layers.append(nn.Linear(*weights[f"{name}.weight"].shape[::-1]))
+        layers[-1].load_state_dict({part: weights[f"{name}.{part}"] for part in ("weight", "bias")})
+    return nn.Sequential(*layers).eval()
+
+
+def _tensors(checkpoint: Checkpoint, prefixes: tuple[str, ...]) -> dict[str, Any]:
+    import torch
+    from safetensors.torch import load_file
+
+    found = {}
+    for file in checkpoint.weight_files():
+        safe = file.suffix == ".safetensors"
+        stored = load_file(file) if safe else torch.load(file, "cpu", weights_only=True)
+        found |= {key: tensor for key, tensor in stored.items() if key.startswith(prefixes)}
+    return found

@@ -1,0 +1,220 @@
+"""A loaded model, which turns batches of pictures or texts into embeddings."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dj_plugins.models.checkpoints import Checkpoint
+from dj_plugins.models.devices import placed
+from dj_plugins.models.loading import (
+    is_aesthetics_predictor,
+    load_aesthetics_head,
+    load_model,
+    loading,
+)
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Floats = NDArray[np.float32]
+Tensors = dict[str, Any]
+
+_NO_LENGTH_LIMIT = 1 << 20
+_MODELS_KEPT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """What one pass of a model makes of one picture or text. Its arrays are read-only."""
+
+    vector: Floats
+    """Of length 1, so that a dot product is a cosine."""
+    logits: Floats
+    """The outputs of the model's head; empty if it has none."""
+
+    def __post_init__(self) -> None:
+        self.vector.flags.writeable = self.logits.flags.writeable = False
+
+
+class Network:
+    def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool, device: str) -> None:
+        self.checkpoint = checkpoint
+        self._trust = trust_remote_code
+        with loading(checkpoint, "model"):
+            model, self._has_pooler = load_model(checkpoint, trust_remote_code)
+            head = load_aesthetics_head(checkpoint) if is_aesthetics_predictor(checkpoint) else None
+            self.model = placed(model, checkpoint.name, device)
+            self._head = None if head is None else head.to(self.model.device)
+
+    @cached_property
+    def image_processor(self) -> Any:
+        from transformers import AutoImageProcessor
+
+        # Its torchvision form resizes a little differently, and results must not depend on
+        # whether that library happens to be installed.
+        with loading(self.checkpoint, "image processor"):
+            return AutoImageProcessor.from_pretrained(
+                self.checkpoint.folder, backend="pil", trust_remote_code=self._trust
+            )
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        # The engine has a worker on each core already.
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        from transformers import AutoTokenizer
+
+        with loading(self.checkpoint, "tokenizer"):
+            tokenizer = AutoTokenizer.from_pretrained(
+                self.checkpoint.folder, padding_side="right", trust_remote_code=self._trust
+            )
+            # Without its files, a tokenizer loads all the same and knows no word.
+            if len(tokenizer) <= len(tokenizer.all_special_ids):
+                raise ValueError("it has no vocabulary")
+            return tokenizer
+
+    @cached_property
+    def logit_line(self) -> tuple[float, float]:
+        """The scale and bias that make a model such as CLIP's logit of a cosine."""
+        bias = getattr(self.model, "logit_bias", None)
+        return self.model.logit_scale.exp().item(), 0.0 if bias is None else bias.item()
+
+    def pixels(self, image: "Image") -> Tensors:
+        """One picture as the model takes it, in a batch of one."""
+        return dict(self.image_processor(images=[image], return_tensors="pt"))
+
+    def embed_pictures(self, pictures: Sequence[Tensors]) -> list[Embedding]:
+        import torch
+
+        with torch.inference_mode():
+            inputs = self._stacked(pictures)
+            if hasattr(self.model, "get_image_features"):
+                return self._embeddings(self.model.get_image_features(**inputs).pooler_output)
+            body, logits = self._forward(inputs)
+            return self._embeddings(self._pooled_picture(body), logits)
+
+    def embed_texts(self, texts: Sequence[str]) -> list[Embedding]:
+        import torch
+
+        if len(texts) > 1 and not self._can_pad:
+            return [embedding for text in texts for embedding in self.embed_texts([text])]
+        with torch.inference_mode():
+            inputs = self._tokens(texts)
+            if hasattr(self.model, "get_text_features"):
+                inputs.pop("token_type_ids", None)
+                return self._embeddings(self.model.get_text_features(**inputs).pooler_output)
+            body, logits = self._forward(inputs)
+            return self._embeddings(self._pooled_text(body[0], inputs["attention_mask"]), logits)
+
+    def match(self, pairs: Sequence[tuple[Tensors, str]]) -> list[float]:
+        """BLIP's probability that each text describes its picture."""
+        import torch
+
+        pictures, texts = zip(*pairs, strict=True)
+        with torch.inference_mode():
+            tokens = self._tokens(texts)
+            tokens.pop("token_type_ids", None)
+            scores = self.model(**self._stacked(pictures), **tokens).itm_score
+            return list(scores.softmax(-1)[:, 1].tolist())
+
+    def _stacked(self, pictures: Sequence[Tensors]) -> Tensors:
+        import torch
+
+        device = self.model.device
+        return {key: torch.cat([one[key] for one in pictures]).to(device) for key in pictures[0]}
+
+    def _tokens(self, texts: Sequence[str]) -> Tensors:
+        # SigLIP reads its last position, and was trained on texts padded to full length.
+        fixed = self.model.config.model_type.startswith("siglip")
+        tokens = self.tokenizer(
+            list(texts),
+            padding="max_length" if fixed else len(texts) > 1,
+            truncation=True,
+            max_length=self._most_tokens,
+            return_attention_mask=not fixed,
+            return_tensors="pt",
+        )
+        if not tokens["input_ids"].shape[1]:
+            raise ValueError("the text has no tokens for the model to read")
+        return dict(tokens.to(self.model.device))
+
+    @cached_property
+    def _can_pad(self) -> bool:
+        # A classifier on a decoder finds its last token by the padding that it was told of.
+        told = getattr(self.model.config, "pad_token_id", 0) is not None
+        return self.tokenizer.pad_token is not None and told
+
+    @cached_property
+    def _most_tokens(self) -> int:
+        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", 0)
+        # RoBERTa counts its positions from after the padding's.
+        table = getattr(self.model.base_model, "embeddings", None)
+        if positions and hasattr(table, "create_position_ids_from_input_ids"):
+            positions -= self.model.config.pad_token_id + 1
+        trained = self.checkpoint.settings("sentence_bert_config.json").get("max_seq_length")
+        limits = (positions, trained, self.tokenizer.model_max_length, _NO_LENGTH_LIMIT)
+        return int(min(limit for limit in limits if limit and limit > 0))
+
+    def _forward(self, inputs: Tensors) -> tuple[Any, Any]:
+        """The output of the model's body, and that of its head or `None`, from one pass."""
+        bodies = []
+        hook = self.model.base_model.register_forward_hook(lambda *call: bodies.append(call[-1]))
+        try:
+            output = self.model(**inputs)
+        finally:
+            hook.remove()
+        logits = getattr(output, "logits", None)
+        return output if logits is None or not bodies else bodies[-1], logits
+
+    def _pooled_picture(self, body: Any) -> Any:
+        for name in ("image_embeds", "pooler_output") if self._has_pooler else ():
+            if (pooled := getattr(body, name, None)) is not None:
+                return pooled.flatten(1)
+        states = body[0]
+        return states[:, 0] if states.ndim == 3 else _over_positions(states)
+
+    def _pooled_text(self, states: Any, mask: Any) -> Any:
+        if states.ndim == 2:
+            return states
+        if self._pooling == "cls":
+            return states[:, 0]
+        if self._pooling == "lasttoken":
+            return states[range(len(states)), mask.sum(1) - 1]
+        if self._pooling == "max":
+            return states.masked_fill(mask[..., None] == 0, -np.inf).amax(1)
+        return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+
+    @cached_property
+    def _pooling(self) -> str:
+        """What a model of sentence-transformers asks for; the mean for any other."""
+        asked = self.checkpoint.settings("1_Pooling/config.json")
+        flags = {"cls_token": "cls", "lasttoken": "lasttoken", "max_tokens": "max"}
+        flagged = [mode for flag, mode in flags.items() if asked.get(f"pooling_mode_{flag}")]
+        return str(asked.get("pooling_mode") or [*flagged, "mean"][0])
+
+    def _embeddings(self, vectors: Any, logits: Any = None) -> list[Embedding]:
+        from torch.nn.functional import normalize
+
+        vectors = normalize(vectors, dim=-1)
+        if logits is None:
+            logits = vectors[:, :0] if self._head is None else self._head(vectors)
+        return list(map(Embedding, vectors.cpu().numpy(), logits.cpu().numpy()))
+
+
+def _over_positions(maps: Any) -> Any:
+    """The mean of each channel of a convolutional model's maps."""
+    return maps.reshape(*maps.shape[:2], -1).mean(-1)
+
+
+def network_of(checkpoint: Checkpoint, trust_remote_code: bool, device: str) -> Network:
+    """Loaded once in each process, for as long as its files stay the same."""
+    return _cached(checkpoint, trust_remote_code, device, checkpoint.fingerprint())
+
+
+@lru_cache(_MODELS_KEPT)
+def _cached(checkpoint: Checkpoint, trust_remote_code: bool, device: str, _files: str) -> Network:
+    return Network(checkpoint, trust_remote_code, device)

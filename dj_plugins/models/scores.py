@@ -1,0 +1,192 @@
+"""Ways to make a score of a model's outputs. Each serves for images, for frames or for text."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from dj_core import Filter, Reads, Row, Shared
+from dj_plugins.media.chunks import TokenParams
+from dj_plugins.media.filters import Range, Reduction, reduced
+from dj_plugins.models.checkpoints import Checkpoint
+from dj_plugins.models.embeddings import CaptionEmbeddings
+from dj_plugins.models.loading import IMAGE_CLASSIFIER, MATCHER, has_head, is_aesthetics_predictor
+from dj_plugins.models.network import Embedding, Floats
+from dj_plugins.models.passes import CLIP, FlipParams, ModelParams, ModelPass
+
+AESTHETICS = "shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE"
+
+
+class ModelFilter(ModelParams, Filter):
+    """A filter on the results of the model that its parameter `model_parameter` names."""
+
+    abstract = True
+    can_use_cuda = True
+    forkable = False
+    model_parameter: ClassVar[str] = "hf_model"
+
+    @property
+    def model_name(self) -> str:
+        return str(getattr(self, self.model_parameter))
+
+    @cached_property
+    def model_pass(self) -> ModelPass[Any]:
+        return next(var for var in self.inter_vars if isinstance(var, ModelPass))
+
+    def preflight(self) -> None:
+        self.check_model(self.model_pass.checkpoint)
+
+    def check_model(self, checkpoint: Checkpoint) -> None:
+        """Raise `UsageError` unless the model is of the kind that the op needs."""
+
+    @property
+    def stat(self) -> str:
+        return self.bounds[0].stat
+
+    def score(self, embedding: Embedding) -> float:
+        raise NotImplementedError
+
+
+def model_of(op: ModelFilter) -> str:
+    return op.model_name
+
+
+def softmax(logits: Floats) -> Floats:
+    powers = np.exp(logits - logits.max())
+    return np.asarray(powers / powers.sum())
+
+
+def cosine(first: Embedding, second: Embedding) -> float:
+    # Rounding can take a vector's cosine with itself past 1, and so past a bound.
+    return float(np.clip(first.vector @ second.vector, -1, 1))
+
+
+class SecondLabel(ModelFilter):
+    """The probability of the second of a model's labels, whatever it is called."""
+
+    abstract = True
+
+    def check_model(self, checkpoint: Checkpoint) -> None:
+        suits = has_head(checkpoint, IMAGE_CLASSIFIER) and len(checkpoint.labels) > 1
+        checkpoint.require(suits, "an image classifier with two labels or more")
+
+    def score(self, embedding: Embedding) -> float:
+        return float(softmax(embedding.logits)[1])
+
+
+class Nsfw(SecondLabel):
+    abstract = True
+    model_parameter = "hf_nsfw_model"
+
+    hf_nsfw_model: str = "Falconsai/nsfw_image_detection"
+    min_score: float = 0.0
+    max_score: float = 0.5
+
+
+class Watermark(SecondLabel):
+    abstract = True
+    model_parameter = "hf_watermark_model"
+
+    hf_watermark_model: str = "amrul-hzz/watermark_detector"
+    prob_threshold: float = 0.8
+
+
+class Aesthetics(ModelFilter):
+    abstract = True
+
+    hf_scorer_model: str = ""
+    min_score: float = 0.5
+    max_score: float = 1.0
+
+    @property
+    def model_name(self) -> str:
+        return self.hf_scorer_model or AESTHETICS
+
+    def check_model(self, checkpoint: Checkpoint) -> None:
+        scorer = has_head(checkpoint, IMAGE_CLASSIFIER) and len(checkpoint.labels) == 1
+        kind = "an aesthetics predictor or an image model with one output"
+        checkpoint.require(scorer or is_aesthetics_predictor(checkpoint), kind)
+
+    def score(self, embedding: Embedding) -> float:
+        out_of = 10 if "aesthetics-predictor" in self.model_name else 1
+        return float(embedding.logits[0]) / out_of
+
+
+class Classifier(ModelFilter):
+    """The probability of one label, as the pipelines of transformers work it out."""
+
+    abstract = True
+    task: ClassVar[str] = IMAGE_CLASSIFIER
+
+    hf_model: str
+    label: str | int | None = None
+    min_score: float | None = 0.5
+    max_score: float | None = None
+    stat_key: str | None = Field(None, min_length=1)
+
+    @property
+    def stat(self) -> str:
+        return self.stat_key or self.entry_name.replace("_filter", "_score")
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        return [(self.stat, self.min_score, self.max_score)]
+
+    def check_model(self, checkpoint: Checkpoint) -> None:
+        checkpoint.require(has_head(checkpoint, self.task), f"a model {self.task}")
+        _ = self._position
+
+    @cached_property
+    def _position(self) -> int:
+        return self.model_pass.checkpoint.position_of(self.label)
+
+    def score(self, embedding: Embedding) -> float:
+        logit = float(embedding.logits[self._position])
+        problem = self.model_pass.checkpoint.config.get("problem_type")
+        if problem == "regression":
+            return logit
+        if problem == "multi_label_classification" or len(embedding.logits) == 1:
+            return float(np.exp(-np.logaddexp(0, -logit)))
+        return float(softmax(embedding.logits)[self._position])
+
+
+class Captioned(TokenParams, FlipParams, ModelFilter):
+    """One score for each chunk of the text, from the files that it is about."""
+
+    abstract = True
+
+    text_key: Reads[str] = "text"
+    min_score: float = 0.1
+    max_score: float = 1.0
+    reduce_mode: Reduction = "avg"
+
+
+class TextSimilarity(Captioned):
+    """A model such as CLIP's logit for a caption and a picture, over 100."""
+
+    abstract = True
+    model_parameter = "hf_clip"
+    token_parameter: ClassVar[str]
+
+    hf_clip: str = CLIP
+
+    caption_embeddings = Shared(
+        CaptionEmbeddings, hf_model=model_of, token=lambda op: getattr(op, op.token_parameter)
+    )
+
+    def check_model(self, checkpoint: Checkpoint) -> None:
+        config = checkpoint.config
+        both = {"text_config", "text_config_dict"} & config.keys() and "vision_config" in config
+        suits = bool(both) and checkpoint.architecture != MATCHER
+        checkpoint.require(suits, "a model of both texts and images, such as CLIP")
+
+    def similarities(self, row: Row, files: Sequence[Sequence[Embedding]]) -> list[float]:
+        """`files` has the embeddings of each file's pictures."""
+        scale, bias = self.model_pass.network.logit_line
+        embeddings, scores = row[self.caption_embeddings], []
+        for text, about in self.captioned(row[self.text_key], self.caption_embeddings.token, files):
+            cosines = [cosine(embeddings[text], picture) for file in about for picture in file]
+            scores.append(reduced([(scale * c + bias) / 100 for c in cosines], self.reduce_mode))
+        return scores
