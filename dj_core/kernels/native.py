@@ -128,4 +128,4 @@ class NativeFunction:
                 flat.append(arg)
         # 0 is a value, and -2 is None.
         succeeded = self._function(*flat) in (0, -2)
-        return succeeded, self._result and np.frombuffer(slots, self._result)[0].item()
+        return succeeded, self._result and np.frombuffer(bytes(slots), self._result)[0].item()

@@ -104,12 +104,12 @@ def _schema_of(paths: list[Path]) -> pa.Schema:
         schema = schema.remove(schema.get_field_index(STATS))
     for field in schema:
         if path := empty_struct_in(field.name, field.type):
-            clash = Clash(path, "holds only empty objects, which Parquet has no type for")
+            empty = Clash(path, "holds only empty objects, which Parquet has no type for")
             position, table = next(
                 ((at, t) for at, t in _tables(paths) if _has_value(t, field.name)),
                 next(_tables(paths)),
             )
-            raise RowErrors({position + _first_valued(table, clash): _with_remedy(clash)})
+            raise RowErrors({position + _first_valued(table, empty): _with_remedy(empty)})
     if not len(schema) and any(len(table) for _, table in _tables(paths)):
         raise RowErrors({0: Unwritable("no row has a field, and Parquet needs a column")})
     return schema

@@ -52,7 +52,7 @@ def read_characters(data: Bytes, start: int, end: int, symbols: Hashes) -> int:
             continue
         for at in range(block, min(block + _BLOCK, end)):
             byte = np.int64(data[u64(at)])
-            is_lead = np.int64(byte & 0xC0 != 0x80)
+            is_lead: Any = np.int64(byte & 0xC0 != 0x80)
             symbol = (symbol << 6 & is_lead - 1) + byte
             count += is_lead
             symbols[u64(count)] = symbol
@@ -109,7 +109,7 @@ def _count_repeats(hashes: Hashes, count: int, table: Small, work: Small, repeat
             # A winner comes after its losers, so none that is still needed is overwritten.
             value = hashes[losers[u64(loser)]]
             winner = table[value >> shift]
-            is_copy = np.int64(hashes[winner] == value)
+            is_copy: Any = np.int64(hashes[winner] == value)
             repeats[u64(found)] = winner
             found += is_copy & (copies[winner] == 0)
             copies[winner] += is_copy

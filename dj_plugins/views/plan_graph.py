@@ -101,7 +101,8 @@ class _Builder:
     ) -> None:
         """Lead the rows on to a node."""
         flow.rows = flow.rows if rows is None else rows
-        note = ": ".join(filter(None, (flow.verdict, self.report and counted(flow.rows, "row"))))
+        count = counted(flow.rows, "row") if self.report else ""
+        note = ": ".join(filter(None, (flow.verdict, count)))
         for label in [field_name(path) for path in paths] or [""]:
             self.edges.append(GraphEdge(flow.node, target, label, kind, note))
         flow.node, flow.verdict = target, ""

@@ -31,7 +31,7 @@ def _openai_encoding(name: str) -> Any:
 @cache
 def _tokenizer(name: str, model_dir: str | None, trust_remote_code: bool) -> Any:
     places = [os.path.expanduser(name), *(path / name for path in assets.search_path(model_dir))]
-    folder = next(filter(os.path.isdir, places), None)
+    folder = next((place for place in map(str, places) if os.path.isdir(place)), None)
     try:
         if folder is None and (encoding := _openai_encoding(name)):
             return encoding

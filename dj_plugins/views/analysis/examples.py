@@ -37,7 +37,8 @@ def telling(values: NDArray[np.float64], ends: list[Any], spread: int) -> Indice
     for end in (float(end) for end in ends if end is not None):
         for rank in np.searchsorted(ordered, [end, np.nextafter(end, np.inf)]).tolist():
             ranks.append(np.arange(rank - _BESIDE_A_BOUND, rank + _BESIDE_A_BOUND))
-    return order[np.unique(np.concatenate(ranks).clip(0, len(order) - 1))]
+    chosen: Indices = order[np.unique(np.concatenate(ranks).clip(0, len(order) - 1))]
+    return chosen
 
 
 def examples_of(verdicts: Verdicts, rules: Rules | None) -> Iterator[tuple[Topic, Example]]:

@@ -162,7 +162,7 @@ def _named_numbers(op: Filter) -> dict[str, Any]:
         unset |= {bounds.low or "": -inf, bounds.high or "": inf}
     named: dict[str, Any] = {}
     for name, given in op.params().items():
-        value = unset.get(name) if given is None else given
+        value: Any = unset.get(name) if given is None else given
         if _is_number(value) and name not in Filter.model_fields:
             named[name] = (_NamedInt if isinstance(value, int) else _NamedFloat)(value)
             named[name].param = name

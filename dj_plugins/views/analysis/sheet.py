@@ -55,7 +55,7 @@ class Sheet:
     """With lines that count from the start of their file."""
 
     def __len__(self) -> int:
-        return self.calls[-1].span.stop
+        return int(self.calls[-1].span.stop)
 
     @cached_property
     def steps(self) -> Indices:
