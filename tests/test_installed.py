@@ -140,6 +140,13 @@ def test_from_an_idea_to_a_fused_op_and_back(with_pip):
         assert len(list(Path("got").glob("dj_acme-0.1.0-*.whl"))) == 1
 
 
+def test_plain_cookiecutter_takes_the_installed_template(with_pip):
+    (template,) = with_pip.folder.glob("lib/*/site-packages/dj_core/templates")
+    assert list(template.rglob("*.pyc")), "pip leaves bytecode in the template"
+    with_pip.sh(f"HOME=$PWD cookiecutter {template} --no-input")
+    assert "acme_filter" in Path("dj-acme/src/dj_acme/dj_manifest.json").read_text()
+
+
 def test_the_example_packs_with_uv(with_uv):
     for name in EXAMPLE_PACKS:
         build(f"examples/{name}", "wheels")

@@ -47,6 +47,12 @@ def test_a_broken_pack_fails_only_its_recipes(bench, cli, file, old, new, cause,
         assert part in str(refusal.value)
 
 
+def test_entry_points_alone_make_a_usable_pack(bench, cli):
+    (bench.install("dj-acme", a_filter()) / "dj_manifest.json").unlink()
+    assert mark("shout_filter") == 1
+    assert json.loads(cli("ops", "shout_filter", "--json").out)[0]["inter_vars"] == ["words"]
+
+
 def test_a_missing_dependency_is_named(bench):
     package = bench.install("dj-acme", a_filter(), dependencies=["absent-library>=2"])
     edit(package / "__init__.py", "class ", "import absent_library\nclass ")
