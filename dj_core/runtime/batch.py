@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from dj_core.contracts.columns import Indices, Texts
-from dj_core.contracts.component import Component
 from dj_core.contracts.errors import DjError, FieldError, RowErrors
-from dj_core.contracts.fields import ABSENT, EVERY_FIELD, Access
+from dj_core.contracts.fields import ABSENT
 from dj_core.contracts.inter_var import InterVar
+from dj_core.contracts.op import Op
 from dj_core.contracts.rows import Batch
 from dj_core.runtime.frame import Frame
 from dj_core.runtime.isolate import Isolated, isolate_batch, isolate_rows, without
@@ -35,13 +35,11 @@ class Provider(Protocol):
 
 class _Cells(dict[Any, list[Any]]):
     # It does not point back at its batch, so that a batch is freed without the cycle collector.
-    def __init__(self, provider: Provider, slots: Indices, owner: Component | None) -> None:
+    def __init__(self, provider: Provider, slots: Indices) -> None:
         self.provider = provider
         self.slots = slots
-        self.owner = owner if provider.options.strict else None
 
     def __missing__(self, key: Any) -> list[Any]:
-        self.check_declared(key)
         if isinstance(key, str):
             self[key] = self.provider.frame.field(key).read(self.slots)
         elif isinstance(key, InterVar):
@@ -50,39 +48,18 @@ class _Cells(dict[Any, list[Any]]):
             raise TypeError(f"index a row with a field name or a shared inter-var, not {key!r}")
         return self[key]
 
-    def check_declared(self, key: Any) -> None:
-        if self.owner is None:
-            return
-        name = self.owner.entry_name
-        if isinstance(key, InterVar):
-            if key not in self.owner.inter_vars:
-                raise ContractError(f"{name} uses {key.label} without declaring it with Shared()")
-            return
-        reads = access_of_owner(self.owner).reads
-        if EVERY_FIELD not in reads and not any(key == r or key.startswith(f"{r}.") for r in reads):
-            what = "the whole row" if key == EVERY_FIELD else f"the field '{key}'"
-            raise ContractError(
-                f"{name} reads {what} without declaring it; add a parameter typed Reads[str]"
-            )
-
-
-def access_of_owner(owner: Any) -> Access:
-    access: Access = owner.access
-    return access
-
 
 class FrameBatch(Batch):
-    def __init__(self, provider: Provider, slots: Indices, owner: Component | None) -> None:
+    def __init__(self, provider: Provider, slots: Indices) -> None:
         self._provider = provider
         self._frame = provider.frame
         self._slots = slots
-        self.cells = self._cells = _Cells(provider, slots, owner)
+        self.cells = _Cells(provider, slots)
 
     def __len__(self) -> int:
         return len(self._slots)
 
     def values(self, field: str) -> list[Any]:
-        self._cells.check_declared(field)
         decoded = self._frame.field(field)
         values = decoded.read(self._slots)
         if type(ABSENT) in decoded.types:
@@ -90,7 +67,6 @@ class FrameBatch(Batch):
         return values
 
     def texts(self, field: str) -> Texts:
-        self._cells.check_declared(field)
         decoded = self._frame.field(field)
         if faults := decoded.unusable(self._slots, text=True):
             raise RowErrors({at: _field_error(field, fault) for at, fault in faults.items()})
@@ -104,14 +80,12 @@ class FrameBatch(Batch):
         return self.texts(field).to_arrow()
 
     def shared(self, inter_var: InterVar[Any]) -> Any:
-        self._cells.check_declared(inter_var)
         return self._provider.column(inter_var, self._slots)
 
     def file(self, position: int) -> str:
         return str(self._frame.origins.files[self._frame.record_of[self._slots[position]]])
 
     def to_dict(self, position: int) -> dict[str, Any]:
-        self._cells.check_declared(EVERY_FIELD)
         return self._frame.to_dict(int(self._slots[position]))
 
 
@@ -120,7 +94,7 @@ def _field_error(field: str, fault: str) -> FieldError:
 
 
 def call_isolated(
-    owner: Component,
+    owner: Op | InterVar[Any],
     method: str,
     provider: Provider,
     slots: Indices,
@@ -134,7 +108,7 @@ def call_isolated(
     type. What `from_batch` and `check_row` raise costs rows, like the method's own errors.
     """
     errors: dict[int, Exception] = {}
-    for path in sorted(access_of_owner(owner).required):
+    for path in sorted(owner.access.required):
         is_text = path == getattr(owner, "text_key", None)
         faults = provider.frame.field(path).unusable(slots, is_text)
         errors.update({int(slots[at]): _field_error(path, fault) for at, fault in faults.items()})
@@ -143,10 +117,10 @@ def call_isolated(
     if provider.options.calls_batch(owner, method):
         batch_form = getattr(owner, f"{method}_batch")
         isolated = isolate_batch(
-            lambda part: from_batch(batch_form(FrameBatch(provider, part, owner)), len(part)), slots
+            lambda part: from_batch(batch_form(FrameBatch(provider, part)), len(part)), slots
         )
     else:
-        by_row = isolate_rows(getattr(owner, method), FrameBatch(provider, slots, owner), slots)
+        by_row = isolate_rows(getattr(owner, method), FrameBatch(provider, slots), slots)
         if check_row and by_row.results:
             ((part, values),) = by_row.results
             checked = isolate_rows(check_row, values, part)

@@ -45,7 +45,7 @@ class KeyCollector:
         self._hashed += [keys.with_rows(part[keys.rows]) for part, keys in hashed.results]
         if shared.options.keep_hashes:
             slots = without(slots, hashed.errors)
-            fields = isolate_rows(op.hash_fields, FrameBatch(shared, slots, op), slots)
+            fields = isolate_rows(op.hash_fields, FrameBatch(shared, slots), slots)
             for part, updates in fields.results:
                 apply_updates(step, dict(zip(part.tolist(), updates, strict=True)), shared, books)
             hashed.errors.update(fields.errors)
@@ -86,7 +86,7 @@ def apply_decision(
         def trim(row: Row) -> Mapping[str, Any]:
             return op.remove_parts(row, next(marks))
 
-        isolated = isolate_rows(trim, FrameBatch(shared, trimmed, op), trimmed)
+        isolated = isolate_rows(trim, FrameBatch(shared, trimmed), trimmed)
         for part, updates in isolated.results:
             apply_updates(step, dict(zip(part.tolist(), updates, strict=True)), shared, books)
         books.fail(step.name, step.index, isolated.errors, not op.skip_op_error)

@@ -21,8 +21,6 @@ class RunOptions:
     """Empty for all of them."""
     survey: bool = False
     """Filters drop and fail nothing. Their verdicts go to `frame.marks["keep", index]`."""
-    strict: bool = False
-    """Raise `ContractError` when an op reads or shares what it does not declare."""
     form: Literal["rows", "batch"] | None = None
     """The form to call where a class defines both, instead of the one that it prefers."""
     on_call: Callable[[int, Indices], None] | None = None

@@ -244,7 +244,7 @@ class _Run:
         """The slots for which the condition holds, and those for which it does not."""
 
         def holds(part: Indices) -> list[bool]:
-            batch = FrameBatch(self.shared, part, None)
+            batch = FrameBatch(self.shared, part)
             columns = {
                 name: self.frame.marks["changed", self.loops[-1]][part].tolist()
                 if name == CHANGED and self.loops
