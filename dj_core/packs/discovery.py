@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import importlib_metadata
+from importlib_metadata import Distribution, distributions
 from packaging.utils import canonicalize_name
 
 from dj_core.contracts.errors import UsageError, did_you_mean
@@ -32,7 +32,7 @@ class Pack:
     groups: Groups = field(default_factory=dict)
     problem: str | None = None
     """Why its entry points cannot be read."""
-    distribution: importlib_metadata.Distribution | None = field(default=None, repr=False)
+    distribution: Distribution | None = field(default=None, repr=False)
 
     def shares(self, op: str) -> list[str]:
         """The inter-vars that the entry points say an op may share."""
@@ -90,7 +90,7 @@ def groups_of(entry_points: Iterable[Any]) -> Groups:
 def discover() -> Iterator[Pack]:
     """Every installed pack. A malformed distribution costs only itself."""
     seen: set[str] = set()
-    for distribution in importlib_metadata.distributions():
+    for distribution in cast(Iterable[Distribution], distributions()):
         try:
             name = canonicalize_name(distribution._normalized_name)
             shadowed = name in seen
@@ -115,7 +115,7 @@ def installed_pack(name: str) -> Pack:
     return pack
 
 
-def _header(distribution: importlib_metadata.Distribution, name: str) -> str:
+def _header(distribution: Distribution, name: str) -> str:
     # Parsing all the metadata, README included, would be most of a listing's time.
     for line in (distribution.read_text("METADATA") or "").partition("\n\n")[0].splitlines():
         if line.startswith(f"{name}:"):

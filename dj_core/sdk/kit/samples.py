@@ -42,7 +42,7 @@ TEXTS = (
 )
 
 
-_NO_TEXTS = (None, 12, ["b", "c", "a"], {"b": [2, 1], "a": None})
+_NO_TEXTS: tuple[Any, ...] = (None, 12, ["b", "c", "a"], {"b": [2, 1], "a": None})
 
 
 def awkward_rows(texts: Iterable[str], others: Iterable[str]) -> list[dict[str, Any]]:

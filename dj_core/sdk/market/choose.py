@@ -133,7 +133,7 @@ def _is_complete(release: Release, extras: frozenset[str]) -> bool:
 
 def locked_choices(path: Path, indexes: Sequence[str]) -> list[Choice]:
     """What the lock pins and is not installed. A given index is preferred to the lock's URLs."""
-    pins = {canonicalize_name(name): pin for name, pin in read_lock(path).packs.items()}
+    pins = {str(canonicalize_name(name)): pin for name, pin in read_lock(path).packs.items()}
     installed = {pack.name: pack for pack in discover()}
     pins = {name: pin for name, pin in pins.items() if pin.mismatch(installed.get(name))}
     if pin := pins.get(ENGINE):

@@ -64,7 +64,8 @@ def add_member(folder: Path, kind: str, name: str, shares: str | None) -> list[P
     if name in [cls.entry_name for cls in classes]:
         raise UsageError(f"{project.name} has '{name}' already; pick another name")
     own = [cls for cls in classes if not is_op(cls)]
-    answers = _answers(project.name, kind, name, shares, own) | {"__package": project.package}
+    answers = _answers(project.name, kind, name, shares, own)
+    answers["__package"] = project.package
     files = {
         f"src/{project.package}/{name}.py": project.package_folder / f"{name}.py",
         f"tests/test_{name}.py": project.folder / "tests" / f"test_{name}.py",
