@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_core import JsonNumber
+from dj_plugins.formats.arrow_json import typed_array
 from dj_plugins.formats.arrow_values import python_values
 
 _REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -47,7 +48,7 @@ def to_array(name: str, values: list[Any], preferred: pa.DataType | None = None)
 
 def _exactly(values: list[Any], wanted: pa.DataType) -> pa.Array | None:
     try:
-        array = pa.array(values, wanted)
+        array = typed_array(values, wanted)
     except _REFUSALS:
         return None
     if _is_text(wanted):
@@ -183,7 +184,7 @@ def conform(name: str, column: pa.ChunkedArray, wanted: pa.DataType) -> pa.Array
         return pa.nulls(len(column), wanted)
     try:
         if pa.types.is_nested(wanted):
-            return pa.array(python_values(column), wanted)
+            return typed_array(python_values(column), wanted)
         return column.cast(wanted)
     except _REFUSALS as error:
         raise Clash(name, f"does not fit {wanted!s:.60}, which other rows need: {error}") from None

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from dj_core import Indices
+from dj_plugins.formats.arrow_json import decoded, holds_json
 
 _BEYOND_PYTHON = (ValueError, OverflowError, KeyError, pa.ArrowException)
 
@@ -19,7 +20,7 @@ def python_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
         values: list[Any] = column.to_pylist(**options)
     except _BEYOND_PYTHON:
         values = [_python_value(scalar) for scalar in column]
-    return values
+    return decoded(values, column.type) if holds_json(column.type) else values
 
 
 def _python_value(scalar: pa.Scalar) -> Any:
