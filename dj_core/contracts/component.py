@@ -161,5 +161,10 @@ class Component(BaseModel):
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Parameters only: a loaded model must not travel to a worker.
+        # Parameters only: a loaded model must not travel to a worker. Nor must the locals of a
+        # function that defined the class, which pydantic keeps in order to build it.
+        for cls in {base for part in (self, *self.inter_vars) for base in type(part).__mro__}:
+            if issubclass(cls, BaseModel) and cls.__pydantic_parent_namespace__:
+                cls.model_rebuild(raise_errors=False)
+                cls.__pydantic_parent_namespace__ = None
         return _rebuild, (type(self), self.params(), self.model_fields_set)
