@@ -21,6 +21,7 @@ _ENGINE = "dj-fusion"
 # The rows that come out do not depend on these.
 _HARMLESS = {
     "np",
+    "executor_type",
     "resume",
     "project_name",
     "max_error_rate",
