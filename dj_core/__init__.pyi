@@ -71,6 +71,8 @@ from .sdk.examples import Example as Example
 from .packs.hooks import hookimpl as hookimpl
 from .runtime.watching import Verdicts as Verdicts
 from .runtime.watching import Watcher as Watcher
+from .runtime.frame import Origins as Origins
+from .job.deciding import decide as decide
 from .packs.registry import Registry as Registry
 from .contracts.formats import BadRow as BadRow
 from .contracts.formats import Chunk as Chunk
@@ -79,6 +81,7 @@ from .contracts.formats import Piece as Piece
 from .contracts.formats import ReadyPiece as ReadyPiece
 from .contracts.formats import Reader as Reader
 from .contracts.formats import Writer as Writer
+from .contracts.source import Source as Source
 from .contracts.graph import Graph as Graph
 from .contracts.graph import GraphEdge as GraphEdge
 from .contracts.graph import GraphNode as GraphNode
@@ -113,27 +116,10 @@ from .plan.passes.context import PassContext as PassContext
 from .plan.saved import plan_to_json as plan_to_json
 
 # Executors
-from .io.export import Part as Part
-from .io.inputs import Inputs as Inputs
+from .io.parts import Part as Part
 from .job.job import Executor as Executor
 from .job.job import Job as Job
-from .job.ledger import Ledger as Ledger
-from .job.pieces import export_frame as export_frame
-from .job.pieces import fields_used as fields_used
-from .job.pieces import read_piece as read_piece
-from .job.deciding import Ruling as Ruling
-from .job.deciding import decide as decide
-from .job.sample import check_first_rows as check_first_rows
-from .staged.progress import progress_bar as progress_bar
-from .staged.resources import allot as allot
-from .staged.resources import this_machine as this_machine
-from .runtime.frame import Frame as Frame
-from .runtime.frame import Origins as Origins
-from .runtime.keys import Decision as Decision
-from .runtime.options import RunOptions as RunOptions
-from .runtime.outcome import Outcome as Outcome
-from .runtime.runner import Runner as Runner
-from .job.pieces import CarriedChunk as CarriedChunk
-from .runtime.finish import output_rows as output_rows
-from .runtime.finish import side_rows as side_rows
+from .remote.exchange import Exchange as Exchange
+from .remote.run import RemoteRun as RemoteRun
+from .remote.stage import Stage as Stage
 from .staged.lifeline import die_with as die_with

@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 
 os.environ["DJ_OFFLINE"] = "1"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # A kernel that reads or writes past an array fails the test, in every process that tests start.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")

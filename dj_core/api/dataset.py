@@ -1,16 +1,166 @@
-"""One interface for rows, wherever they are."""
+"""One interface for rows, wherever they are and whichever executor processes them."""
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from functools import cached_property
 from typing import Any
 
-from dj_core.api.pipeline import OpLike, Pipeline, Result
+from dj_core.api.kept import Kept
+from dj_core.api.pipeline import OpLike
+from dj_core.api.sources import Dicts, Feed, FeedInputs, source_of
+from dj_core.api.streamed import Streamed, can_stream
+from dj_core.contracts.errors import UsageError
+from dj_core.contracts.fields import META, STATS
+from dj_core.contracts.op import Op
+from dj_core.contracts.records import Rows
+from dj_core.contracts.source import Source
+from dj_core.io.inputs import Inputs
+from dj_core.io.names import split_name
+from dj_core.job.ledger import ERRORS, REJECTS
+from dj_core.job.pieces import read_piece
+from dj_core.job.report import Report
+from dj_core.recipe.recipe import load_recipe
+from dj_core.runtime.finish import output_rows, side_rows
+from dj_core.runtime.frame import Frame
+from dj_core.runtime.outcome import Outcome
+
+_PIECE_BYTES = 1 << 20
 
 
 class Dataset:
-    """Rows in memory."""
+    """A path, rows, a Hugging Face dataset, or a mapping from names of splits to those.
 
-    def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        self.rows = rows
+    Settings given here hold for every `process` of the chain.
 
-    def process(self, ops: Iterable[OpLike], **settings: Any) -> Result:
-        return Pipeline(ops, **settings).process(self.rows)
+    >>> Dataset("in.jsonl", np=2).process(["fix_unicode_mapper"]).rows  # doctest: +SKIP
+    """
+
+    def __init__(self, data: Any, **settings: Any) -> None:
+        self._given, self._settings = data, settings
+        self._source: Source = Dicts([])
+        self._path: str | None = None
+        self._link: Kept | Streamed | None = None
+        self.splits: dict[str, Dataset] = {}
+        """Each is processed by itself, and has its own rows and report."""
+        if isinstance(data, str | os.PathLike):
+            self._path = os.fspath(data)
+        elif isinstance(data, Mapping):
+            if any(isinstance(split, str) and not os.path.exists(split) for split in data.values()):
+                raise UsageError("a Dataset takes a list of rows, not one row; write [row]")
+            self.splits = {name: Dataset(split, **settings) for name, split in data.items()}
+        else:
+            self._source = source_of(data)
+
+    def process(
+        self, ops: OpLike | Iterable[OpLike], *, progress: bool = False, **settings: Any
+    ) -> "Dataset":
+        """A new dataset. `settings` are a recipe's, such as `export_path` or `executor_type`."""
+        listed = [ops] if isinstance(ops, Op | str | Mapping) else list(ops)
+        result, settings = copy(self), {**self._settings, **settings}
+        for cached in ("data", "_read"):
+            vars(result).pop(cached, None)
+        if isinstance(self._given, Mapping):
+            result.splits = {
+                name: split.process(listed, progress=progress, **_for_split(name, settings))
+                for name, split in self.splits.items()
+            }
+            return result
+        if self._link is None and self._path is not None:
+            recipe = load_recipe({**settings, "dataset_path": self._path, "process": listed})
+            result._link = Kept(recipe, Inputs(recipe.settings, recipe.registry), progress)
+            return result
+        recipe = load_recipe({**settings, "process": listed})
+        feed = self._link or self._source
+        if self._source.is_stream and not isinstance(feed, Kept) and can_stream(recipe):
+            result._link = Streamed(feed, recipe)
+        else:
+            result._link = Kept(recipe, FeedInputs(feed), progress)
+        return result
+
+    def export(self, export_path: str | os.PathLike[str], **settings: Any) -> "Dataset":
+        """Write the rows and their stats: short for `process([], export_path=...)`."""
+        return self.process([], export_path=export_path, **settings)
+
+    @cached_property
+    def data(self) -> Any:
+        """The rows as the kind of object that was given. For a path, that is a list of dicts."""
+        link = self._link
+        if isinstance(self._given, Mapping):
+            kind: Any = type(self._given)
+            return kind({name: split.data for name, split in self.splits.items()})
+        if isinstance(link, Streamed):
+            stream = self._source.mapped(link.process, link.keeps_types)
+            link.start_over()
+            return stream
+        if link is None and not isinstance(self._source, Dicts):
+            return self._given
+        return self._source.rebuild(self._batches, link.version if link else None)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (row for rows in self._batches() for row in rows.to_dicts())
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """All rows, in memory. Iterate over the dataset to have a batch at a time."""
+        return list(self)
+
+    @property
+    def stats(self) -> list[dict[str, Any]]:
+        """For each row, what the filters of the chain have computed."""
+        return [line[STATS] for frame in self._frames() for line in side_rows(frame)]
+
+    @property
+    def meta(self) -> list[Any]:
+        """For each row, what mappers have noted."""
+        return [line.get(META) for frame in self._frames() for line in side_rows(frame)]
+
+    @property
+    def report(self) -> Report:
+        """Of the `process` that made this dataset, as are `errors` and `rejects`."""
+        return self._books.report
+
+    @property
+    def errors(self) -> list[dict[str, Any]]:
+        return self._books.records(ERRORS)
+
+    @property
+    def rejects(self) -> list[dict[str, Any]]:
+        return self._books.records(REJECTS)
+
+    @property
+    def _books(self) -> Kept | Streamed:
+        self._refuse_splits()
+        return self._link or self._read
+
+    @cached_property
+    def _read(self) -> Kept | Streamed:
+        link = self.process([], export_path=None, work_dir=None)._link
+        assert link is not None
+        return link
+
+    def _refuse_splits(self) -> None:
+        if isinstance(self._given, Mapping):
+            names = ", ".join(map(repr, self.splits))
+            raise UsageError(f"this dataset has the splits {names}; pick one from `splits`")
+
+    def _frames(self) -> Iterator[Frame]:
+        self._refuse_splits()
+        feed: Feed = self._link or (self._source if self._path is None else self._read)
+        for piece in feed.pieces(_PIECE_BYTES):
+            yield read_piece(piece, 0, (), Outcome())
+
+    def _batches(self) -> Iterator[Rows]:
+        keep_stats = bool(self._link and self._link.recipe.settings.keep_stats_in_res_ds)
+        return (output_rows(frame, keep_stats) for frame in self._frames())
+
+
+def _for_split(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with places of the split's own."""
+    places = {}
+    if path := os.fspath(settings.get("export_path") or ""):
+        stem = split_name(path)[0]
+        places["export_path"] = f"{stem}-{name}{path[len(stem) :]}"
+    if work_dir := settings.get("work_dir"):
+        places["work_dir"] = os.path.join(work_dir, name)
+    return {**settings, **places}

@@ -1,19 +1,17 @@
 """Recipes from Python."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeAlias
 
-import msgspec
-
+from dj_core.api.sources import checked_rows
 from dj_core.contracts.errors import UsageError
 from dj_core.contracts.fields import META, STATS
 from dj_core.contracts.op import Op
 from dj_core.job.job import Executor
-from dj_core.job.ledger import ERRORS, REJECTS, Ledger
+from dj_core.job.ledger import ERRORS, REJECTS, Ledger, Lines
 from dj_core.job.memory import run_in_memory
 from dj_core.job.report import Report
 from dj_core.job.run import run_job
@@ -101,8 +99,7 @@ class Pipeline:
         """Process rows in this process. `run_options` replace fields of `RunOptions`."""
         recipe = self.recipe
         recipe.preflight()
-        lines: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
-        ledger = Ledger(recipe, lambda name, line: lines[name].append(msgspec.json.decode(line)))
+        ledger = Ledger(recipe, lines := Lines())
         frames = _frames(rows, ledger)
         probed = frames and recipe.may_reorder and worth_probing(recipe.plan.body)
         plan = recipe.optimized(probe(recipe.plan.body, frames[0]) if probed else None)
@@ -114,8 +111,8 @@ class Pipeline:
             rows=[row for frame in frames for row in output_rows(frame, keep_stats).to_dicts()],
             stats=[line[STATS] for line in side],
             meta=[line.get(META) for line in side],
-            errors=lines[ERRORS],
-            rejects=lines[REJECTS],
+            errors=lines.files[ERRORS],
+            rejects=lines.files[REJECTS],
             report=ledger.report(plan),
         )
 
@@ -129,9 +126,7 @@ class Pipeline:
 
 def _frames(rows: Iterable[Mapping[str, Any]], ledger: Ledger) -> list[Frame]:
     frames, remaining = [], iter(rows)
-    while batch := list(islice(remaining, _ROWS_PER_FRAME)):
-        if strays := [row for row in batch if not isinstance(row, Mapping)]:
-            raise UsageError(f"a row is a dict such as {{'text': ...}}, not {strays[0]!r:.60}")
+    while batch := checked_rows(islice(remaining, _ROWS_PER_FRAME)):
         frames.append(Frame.of_dicts(batch, first_line=ledger.total.rows_in + 1))
         ledger.total.rows_in += len(batch)
     return frames

@@ -85,10 +85,12 @@ class Op(Component):
         return self.declared_access() if self.declares_fields else Access.of((), [EVERY_FIELD])
 
     def run(self, dataset: Any, **options: Any) -> Any:
-        """Apply this op to a dataset: short for `Dataset(dataset).process([op])`."""
+        """Apply this op to a `Dataset`, or to what one takes, and return the same kind."""
         from dj_core.api.dataset import Dataset
 
-        return Dataset(dataset).process([self], **options)
+        if isinstance(dataset, Dataset):
+            return dataset.process([self], **options)
+        return Dataset(dataset).process([self], **options).data
 
 
 def _is_number(value: Any) -> bool:

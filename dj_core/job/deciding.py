@@ -1,6 +1,7 @@
 """Decides a whole-dataset step from the keys of all frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path
@@ -38,7 +39,7 @@ def decide(
     step: Step,
     keys: Iterable[Any],
     sizes: Sequence[int],
-    outcome: Outcome,
+    outcome: Outcome | None = None,
     *,
     key_count: int = 0,
     memory: int = 1 << 30,
@@ -49,19 +50,28 @@ def decide(
     A deduplicator's keys, `key_count` in all, spill to `scratch` when they exceed `memory`.
     """
     bounds = np.cumsum([0, *sizes]).tolist()
-    op, start = step.op, perf_counter()
-    try:
+    op, outcome = step.op, outcome or Outcome()
+    with deciding(step, outcome):
         if isinstance(op, Deduplicator):
             numbered = (k.with_rows(k.rows + first) for k, first in zip(keys, bounds, strict=False))
             parts = partitioned(numbered, key_count, memory, scratch)
             return rule_on(step, (examine(op, part) for part in parts), sizes)
         return _arrange(step, list(chain.from_iterable(keys)), bounds, outcome)
+
+
+@contextmanager
+def deciding(step: Step, outcome: Outcome | None = None) -> Iterator[None]:
+    """Charges the time to the step, and names it in an error."""
+    start = perf_counter()
+    try:
+        yield
     except (DjError, OSError):
         raise
     except Exception as error:
         raise DjError(f"{step.name} cannot decide: {describe_error(error)}") from error
     finally:
-        outcome.ops[step.index].seconds += perf_counter() - start
+        if outcome is not None:
+            outcome.ops[step.index].seconds += perf_counter() - start
 
 
 def examine(op: Deduplicator, keys: Keys) -> tuple[Indices, Indices]:

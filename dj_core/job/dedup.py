@@ -18,11 +18,15 @@ def partition_of(keys: Keys, partitions: int) -> Indices:
     return (keys.hashes[:, 0] % np.uint64(partitions)).astype(np.int64)
 
 
+def partitions_for(keys: int, memory: int) -> int:
+    return -(-keys * _WORKING_BYTES_PER_KEY // memory)
+
+
 def partitioned(
     batches: Iterable[Keys], count: int, memory: int, scratch: Path | None
 ) -> Iterator[Keys]:
     """`count` keys, regrouped into partitions that each fit in memory, through disk if need be."""
-    partitions = -(-count * _WORKING_BYTES_PER_KEY // memory)
+    partitions = partitions_for(count, memory)
     if partitions <= 1:
         yield Keys.concat(list(batches))
         return

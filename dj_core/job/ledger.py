@@ -1,6 +1,7 @@
 """Adds up the outcomes of a run's batches, and writes its errors, rejects and traces."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -53,6 +54,16 @@ class WorkFiles:
             self._files.popitem()[1].close()
 
 
+class Lines:
+    """A sink that keeps each file's records in memory."""
+
+    def __init__(self) -> None:
+        self.files: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+
+    def __call__(self, name: str, line: bytes) -> None:
+        self.files[name].append(json.loads(line))
+
+
 class Ledger:
     """Give it outcomes in the order of the input."""
 
@@ -62,19 +73,20 @@ class Ledger:
         self.rows_failed = 0
         self.rows_resumed = 0
         self.resources: dict[str, Any] = {}
+        self.first_lines: dict[int, int] = {}
+        """For each piece, the number of lines of its file that come before it."""
         self._sink = sink
         self._started = perf_counter()
-        self._first_lines: dict[int, int] = {}
         self._next_line = 0
         self._traced: Counter[int] = Counter()
 
     def add(self, outcome: Outcome, resumed: bool = False) -> None:
         """Raises `DjError` for an error that must stop the run."""
         for piece, (span, continues) in outcome.spans.items():
-            self._first_lines[piece] = self._next_line if continues else 0
-            self._next_line = self._first_lines[piece] + span
+            self.first_lines[piece] = self._next_line if continues else 0
+            self._next_line = self.first_lines[piece] + span
         if outcome.notes and self.recipe.watcher:
-            self.recipe.watcher.collect(outcome.notes, self._first_lines)
+            self.recipe.watcher.collect(outcome.notes, self.first_lines)
         total = self.total
         total.rows_in += outcome.rows_in
         total.rows_out += outcome.rows_out
@@ -100,7 +112,7 @@ class Ledger:
                 )
 
     def _line(self, incident: Incident) -> int:
-        return self._first_lines.get(incident.piece, 0) + incident.line
+        return self.first_lines.get(incident.piece, 0) + incident.line
 
     def _write(self, name: str, incident: Incident) -> None:
         record = {"file": incident.file, "line": self._line(incident), "op": incident.op}

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from dj_core.contracts.columns import Objects
+from dj_core.contracts.columns import Indices, Objects
 from dj_core.contracts.errors import RowErrors
-from dj_core.contracts.fields import EVERY_FIELD, prefixes
+from dj_core.contracts.fields import EVERY_FIELD, STATS, prefixes
 from dj_core.contracts.formats import Chunk, Piece, WantedFields
 from dj_core.contracts.op import Op
 from dj_core.plan.analysis import access_of
@@ -31,6 +31,14 @@ class CarriedChunk(Chunk):
     edits: dict[int, dict[str, Any]] = field(default_factory=dict)
     files: Objects | None = None
     """Each row's data file, where that is not the piece's."""
+
+    @classmethod
+    def of(cls, frame: Frame, lines: Indices) -> Self:
+        """The rows of a frame that `take` made, which stand on those lines of their files."""
+        edits = dict(frame.edits)
+        for slot, stats in enumerate(frame.stats_of(np.arange(len(frame))) if frame.stats else ()):
+            edits[slot] = {**edits.get(slot, {}), STATS: stats}
+        return cls(frame.records, lines, 0, edits=edits, files=frame.origins.files)
 
 
 def fields_used(block: Block) -> list[str]:

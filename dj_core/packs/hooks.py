@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from dj_core.contracts.formats import Reader, Writer
     from dj_core.contracts.op import Op
+    from dj_core.contracts.source import Source
     from dj_core.job.job import Executor, Job
     from dj_core.job.report import Report
     from dj_core.plan.passes.context import Pass
@@ -54,7 +55,7 @@ def dj_executor(name: str) -> "Executor | None":
 
 
 @_hookspec
-def dj_source(data: object) -> Any:
+def dj_source(data: object) -> "Source | None":
     """A `Source` for `Dataset(data)`, if the object belongs to this plugin's library."""
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from dj_core import Inputs, Registry, Settings, load_recipe, run
+from dj_core import Registry, Settings, load_recipe, run
+from dj_core.io.inputs import Inputs
 from tests.support.files import read_jsonl
 
 registry = cache(Registry)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dj_core import Buckets, Deduplicator, Indices, Keys, Mask, Outcome, Step, decide
+from dj_core import Buckets, Deduplicator, Indices, Keys, Mask, Step, decide
 from dj_plugins.views.analysis.sheet import DROPPED, FAILED, KEPT, Sheet, Spool
 
 _MOST_PAIRS = 4_000_000
@@ -37,9 +37,7 @@ def _judge(step: Step, spool: Spool, memory: int, choose: Callable[[Sheet], Mask
         sizes.append(int((choose(sheet) & (sheet.steps == step.index)).sum()))
         key_count += sum(len(call.keys or ()) for call in sheet.of_step(step.index))
     keys = (_keys(sheet, step, choose(sheet)) for sheet in spool)
-    ruling = decide(
-        step, keys, sizes, Outcome(), key_count=key_count, memory=memory, scratch=spool.folder
-    )
+    ruling = decide(step, keys, sizes, key_count=key_count, memory=memory, scratch=spool.folder)
     for number, (sheet, decision) in enumerate(zip(spool, ruling.decisions, strict=True)):
         chosen = choose(sheet) & (sheet.steps == step.index)
         verdicts = np.full(len(sheet), KEPT, np.uint8)

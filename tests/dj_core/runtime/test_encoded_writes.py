@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from dj_core import Frame, Texts
+from dj_core import Texts
+from dj_core.runtime.frame import Frame
 
 WORDS = ["", "a", "b", "é", "ü", "中文", "longer " * 9]
 

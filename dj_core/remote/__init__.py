@@ -1,0 +1,1 @@
+"""For executors whose workers another library starts, perhaps on other machines."""

@@ -1,0 +1,1 @@
+"""Hugging Face `datasets`: an executor, a reader, and its objects as sources."""

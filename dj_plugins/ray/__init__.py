@@ -1,0 +1,1 @@
+"""The Ray Data executor: `executor_type: ray`."""

@@ -1,0 +1,145 @@
+"""Joins a Ray cluster, or starts one that talks to loopback only and ends with the run."""
+
+import logging
+import os
+import signal
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from dj_core import DjError, UsageError, describe_error
+
+# Rows stay in files, so the store holds only requests, replies and shuffles. It spills to disk.
+_SMALLEST_STORE = 200 << 20
+_LARGEST_STORE = 2 << 30
+_LONGEST_TEMP_PATH = 24
+
+KEEP_IDLE_WORKERS = {"idle_worker_killing_time_threshold_ms": 600_000}
+"""Ray would end a worker between two stages, and a new one takes seconds to import it all."""
+
+
+def loopback_environment(home: Path) -> dict[str, str]:
+    """Variables under which a Ray that starts here contacts nothing but loopback."""
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+    }
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def connected(address: str | None, cores: int, memory: int) -> Iterator[bool]:
+    """Yields whether Ray was started for this run. The program's own connection is left as is."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield False
+        return
+    local = address in (None, "local")
+    with ExitStack() as stack:
+        stack.enter_context(_own_sigterm())
+        # Ray Data looks at it again for each stage.
+        stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0"}))
+        if local:
+            _start(stack, cores, memory)
+        else:
+            _join(stack, address)
+        yield local
+
+
+@contextmanager
+def _own_sigterm() -> Iterator[None]:
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+def _join(stack: ExitStack, address: str | None) -> None:
+    import ray
+
+    if str(address).startswith("ray://"):
+        raise UsageError(
+            "Ray Data does not work through a ray:// address; run on a node of the cluster with "
+            "ray_address: auto, or use `ray job submit`"
+        )
+    stack.callback(ray.shutdown)
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UsageError(
+            f"cannot join Ray at '{address}': {describe_error(error).splitlines()[0]} "
+            "Start the cluster, or leave ray_address out to run on this machine."
+        ) from error
+
+
+def _start(stack: ExitStack, cores: int, memory: int) -> None:
+    # Ray's sockets go below this folder, and a socket's path is limited to about 100 bytes.
+    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
+    folder = tempfile.TemporaryDirectory(
+        prefix="dj-", dir=None if short else "/tmp", ignore_cleanup_errors=True
+    )
+    home = Path(stack.enter_context(folder))
+    default = "1" if sys.platform == "linux" else "0"
+    networked = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", default) in ("1", "true")
+    with environment(loopback_environment(home)):
+        import ray
+        from ray._private import ray_constants
+
+        # It is read on import, which the program may have done already, or may need later.
+        stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", networked)
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        others, daemons = set(psutil.Process().children()), list[psutil.Process]()
+        stack.callback(_stop, daemons)
+        try:
+            ray.init(
+                "local",
+                num_cpus=cores,
+                include_dashboard=False,
+                object_store_memory=min(max(memory // 8, _SMALLEST_STORE), _LARGEST_STORE),
+                logging_level=logging.ERROR,
+                _temp_dir=str(home),
+                _system_config=KEEP_IDLE_WORKERS,
+            )
+        except Exception as error:
+            raise DjError(f"cannot start Ray: {describe_error(error)}") from error
+        finally:
+            daemons += set(psutil.Process().children()) - others
+
+
+def _stop(daemons: list[psutil.Process]) -> None:
+    import ray
+
+    started = list(daemons)
+    for daemon in daemons:
+        with suppress(psutil.Error):
+            started += daemon.children(recursive=True)
+    ray.shutdown()
+    # Workers take a moment to notice, and must not write to scratch after the run has ended.
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()

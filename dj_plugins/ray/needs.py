@@ -1,0 +1,47 @@
+"""What a stage asks of the cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dj_core import Block, steps
+
+Resources = Mapping[str, float]
+"""One node's, under Ray's names."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """One worker's. It holds all of a stage's ops, and runs one at a time."""
+
+    num_cpus: float
+    num_gpus: float
+    memory: int
+    actors: bool
+    """Whether the ops hold a model, which a pool of actors loads once."""
+    num_proc: int | None
+
+    @classmethod
+    def of(cls, block: Block, has_gpus: bool) -> "Needs":
+        ops = [step.op for step in steps(block)]
+        on_gpu = [op for op in ops if op.wants_cuda and (has_gpus or op.num_gpus)]
+        share = max((op.num_gpus or 0 for op in on_gpu), default=0) or float(bool(on_gpu))
+        # For an op on a GPU, `memory` is the GPU's, which Ray does not count.
+        memory = sum(op.memory or 0 for op in ops if op not in on_gpu)
+        return cls(
+            max((op.num_cpus or 0 for op in ops), default=0) or 1,
+            share,
+            memory,
+            any(op.can_use_cuda or op.memory or not op.forkable for op in ops),
+            min((op.num_proc for op in ops if op.num_proc), default=None),
+        )
+
+    def room(self, nodes: Sequence[Resources]) -> tuple[int, str]:
+        """How many such workers the nodes hold, and the need that limits them."""
+        needs = {"num_cpus": "CPU", "num_gpus": "GPU", "memory": "memory"}
+        fits = {
+            need: [int(node.get(resource, 0) / amount + 1e-9) for node in nodes]
+            for need, resource in needs.items()
+            if (amount := getattr(self, need))
+        }
+        count = sum(map(min, zip(*fits.values(), strict=True)))
+        return count, min(fits, key=lambda need: sum(fits[need]))

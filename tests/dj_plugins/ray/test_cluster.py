@@ -1,0 +1,124 @@
+"""A real cluster of two nodes, which the tests share."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from dj_core import Dataset, DjError, Mapper
+from tests.support.executors import (
+    ROW_COUNT,
+    Placed,
+    assert_isolates,
+    assert_resumes,
+    assert_same_as_default,
+    every_recipe,
+    run_on,
+    write_inputs,
+)
+from tests.support.files import read_jsonl
+from tests.support.ops import BytesFilter, TokenSetDeduplicator
+from tests.support.ray_cluster import two_nodes
+
+pytestmark = pytest.mark.xdist_group("ray")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with two_nodes() as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def folder(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_inputs()
+
+
+@every_recipe
+def test_it_leaves_what_the_default_executor_does(recipe):
+    assert_same_as_default("ray", recipe)
+
+
+def test_a_dataset_in_memory():
+    rows = [{"text": text} for text in ("a b", "b a", "c")]
+    done = Dataset(rows, executor_type="ray").process(BytesFilter(min_len=2)).process([])
+    assert (done.rows, done.stats) == (rows[:2], [{"bytes": 3}] * 2)
+
+
+def test_a_failed_run_is_continued():
+    assert_resumes("ray")
+
+
+def test_a_worker_refuses_another_version_of_a_pack(monkeypatch):
+    monkeypatch.setattr("dj_core.remote.shipment.pack_versions", lambda _: {"dj-fusion": "99"})
+    with pytest.raises(DjError, match=r"has dj-fusion \d.*needs dj-fusion 99"):
+        run_on("ray", ["fix_unicode_mapper"])
+    assert not Path("ray/res.jsonl").exists()
+
+
+def test_a_model_op_gets_a_pool_of_actors_with_its_requests():
+    class Model(Placed):
+        can_use_cuda = True
+
+        def setup(self):
+            Path(f"loaded-{os.getpid()}").touch(exist_ok=False)
+
+        def process(self, row):
+            import ray
+
+            context = ray.get_runtime_context()
+            granted = {"actor": context.get_actor_id(), **context.get_assigned_resources()}
+            return {**super().process(row), **granted}
+
+    report = run_on("ray", [Model(num_cpus=0.5, memory="100MB", num_proc=1)])
+    rows = read_jsonl("ray/res.jsonl")
+    ((actor, rank, cpus, memory),) = {(r["actor"], r["rank"], r["CPU"], r["memory"]) for r in rows}
+    assert actor
+    assert (rank, cpus, memory) == (0, 0.5, Model(memory="100MB").memory)
+    assert len(list(Path().glob("loaded-*"))) == 1
+    assert report.resources["stages"][0]["limited_by"] == "num_proc"
+
+
+def test_a_row_that_kills_its_worker_is_isolated():
+    assert_isolates("ray", "segfault", "its worker died")
+
+
+def test_a_node_that_is_killed_mid_run_costs_no_row(cluster):
+    (victim,) = cluster.worker_nodes
+    doomed, folder = victim.node_id, Path.cwd()
+
+    class Stalling(Mapper):
+        """Holds up the doomed node in its second piece, and the other until then."""
+
+        def process(self, row):
+            import ray
+
+            if os.environ.get("RAY_RAYLET_PID") is None:
+                return {}
+            if ray.get_runtime_context().get_node_id() == doomed:
+                with Path("seen").open("a") as seen:
+                    seen.write(".")
+                if Path("seen").stat().st_size > 40:
+                    Path("stalled").touch()
+                    time.sleep(600)
+            while not Path("stalled").exists():
+                time.sleep(0.05)
+            return {}
+
+    def kill():
+        while not (folder / "stalled").exists():
+            time.sleep(0.05)
+        cluster.remove_node(victim, allow_graceful=False)
+
+    ops = [Stalling(), TokenSetDeduplicator()]
+    run_on("default", ops)
+    (killer := threading.Thread(target=kill, daemon=True)).start()
+    report = run_on("ray", ops)
+    killer.join()
+    for name in ("res.jsonl", "res_stats.jsonl", "res.run/errors.jsonl"):
+        assert Path("ray", name).read_bytes() == Path("default", name).read_bytes()
+    assert (report.resources["nodes"], report.rows_in) == (2, ROW_COUNT + 4)
+    assert report.resources["stages"][0]["workers_replaced"] >= 1
