@@ -12,7 +12,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from dj_core import OpLike, Pipeline
+from datasets import Dataset
+
+from dj_core import Pipeline
 from dj_plugins.datajuicer.classes import bridged_class
 
 NEAR = {"ignore_pattern": r"\p{P}"}
@@ -71,9 +73,15 @@ PIECES = [
 ]
 
 
-def outcome(op: OpLike, texts: list[str]) -> dict[int, list[Any]]:
+def outcome(op: Any, texts: list[str]) -> dict[int, list[Any]]:
     """What became of each row. Filters drop nothing, so that every row's stats are compared."""
     rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
+    if getattr(op, "entry_name", "") == "document_line_deduplicator":
+        # The bridge refuses a deduplicator that changes texts.
+        from data_juicer.core.data import NestedDataset
+
+        kept = op.inner.run(NestedDataset(Dataset.from_list(rows)))
+        return {row["id"]: [(row["text"], {}, None)] for row in kept.to_list()}
     result, found = Pipeline([op]).process(rows, survey=True), {}
     for row, *side in zip(result.rows, result.stats, result.meta, strict=True):
         found.setdefault(row["id"], []).append((row["text"], *side))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from timing import DJ_RUN, Timing, dj_run, medians, timed, write_texts
 
-CAPPED = ["sh", "-c", 'ulimit -v 1000000 -t 10 && exec "$@"', "sh"]
+CAPPED = ["sh", "-c", 'ulimit -v 1000000 && ulimit -t 10 && exec "$@"', "sh"]
 
 
 def show(timings: dict[str, Timing]) -> None:
