@@ -92,10 +92,9 @@ def shared_unchanged(subject: Subject) -> None:
 def fused(subject: Subject) -> None:
     """Fused with other readers of its inter-vars and a mapper, it gives what it gives unfused."""
     op = _pure(subject)
-    # Arrays are compared by their digests, which leaves no room for a tolerance.
-    watched = () if subject.tolerance else op.inter_vars
+    witness = TolerantWitness(watched=op.inter_vars, floats=bool(subject.tolerance))
     fields = tuple(f for f in sorted(op.access.reads - {EVERY_FIELD}) if not overlap(f, STATS))
-    before, after = (TolerantWitness(watched=watched, moment=m) for m in (" before", " after"))
+    before, after = (witness.replace(moment=m) for m in (" before", " after"))
     stages: list[list[Op]] = [[before, Reversing(fields=fields), op]]
     stages += [[before, op]] if isinstance(op, DatasetOp) else [[before, op, op, after]]
     for ops in stages:

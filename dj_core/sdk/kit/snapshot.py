@@ -22,13 +22,20 @@ class _Object:
     attributes: dict[str, Any]
 
 
-def snapshot(value: Any, objects: bool = True, depth: int = 0) -> Any:
-    """A deep copy as plain data. Without `objects`, only the class of any other value is kept."""
+def snapshot(value: Any, objects: bool = True, floats: bool = False, depth: int = 0) -> Any:
+    """A deep copy as plain data. Without `objects`, only the class of any other value is kept.
+
+    With `floats`, they stay numbers, in arrays too, so that a tolerance can apply to them.
+    """
     kind = type(value).__name__
 
     def inner(item: Any) -> Any:
-        return snapshot(item, objects, depth + 1)
+        return snapshot(item, objects, floats, depth + 1)
 
+    if floats and isinstance(value, float | np.floating | np.ndarray):
+        numbers = np.asarray(value)
+        if numbers.dtype.kind == "f" and np.isfinite(numbers).all():
+            return numbers.tolist()
     if isinstance(value, _ATOMS):
         return None if value is None else repr(value)
     if depth > _MAX_DEPTH:

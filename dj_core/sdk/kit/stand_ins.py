@@ -16,6 +16,7 @@ class Witness(Filter):
 
     watched: tuple[Any, ...]
     moment: str = ""
+    floats: bool = False
 
     @cached_property
     def inter_vars(self) -> tuple[InterVar[Any], ...]:
@@ -25,7 +26,7 @@ class Witness(Filter):
         return {f"{var.label}{self.moment}": self._value(row, var) for var in self.watched}
 
     def _value(self, row: Row, inter_var: InterVar[Any]) -> Any:
-        return snapshot(row[inter_var], objects=False)
+        return snapshot(row[inter_var], objects=False, floats=self.floats)
 
     def keep(self, stats: Stats) -> bool:
         return True

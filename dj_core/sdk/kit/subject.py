@@ -60,7 +60,8 @@ class Subject:
     def op(self) -> Op:
         try:
             built = self.cls(**self._made(self.example.params))
-            op: Op = built if is_op(self.cls) else Witness(watched=(built,))
+            floats = bool(self.example.tolerance)
+            op: Op = built if is_op(self.cls) else Witness(watched=(built,), floats=floats)
             components = [*op.inter_vars, op]
         except ValidationError as error:
             causes = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]

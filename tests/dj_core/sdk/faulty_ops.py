@@ -139,6 +139,15 @@ class Normalises(_Counting):
         return {"share": [length / max(*lengths, 1) for length in lengths]}
 
 
+class Jitters(InterVar[object]):
+    text_key: Reads[str] = "text"
+    noise: float = 0
+
+    def compute_batch(self, batch):
+        value = 1 + len(batch) * self.noise
+        return [(value, np.array([value]))] * len(batch)
+
+
 class Remembers(_Counting):
     seen: ClassVar[set[str]] = set()
 

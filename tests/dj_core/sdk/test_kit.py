@@ -14,7 +14,12 @@ from tests.support.packs import Workbench, a_filter, build
 EXAMPLES = """
 import threading
 from dj_core import Example
-EXAMPLES = [Example("holds_lock", {"lock": threading.Lock()})]
+EXAMPLES = [
+    Example("holds_lock", {"lock": threading.Lock()}),
+    Example("jitters", {"noise": 1e-7}, tolerance=1e-4),
+    Example("jitters", {"noise": 1e-3}, tolerance=1e-4),
+    Example("jitters", {"noise": 1e-7}),
+]
 """
 ROW = "\nRow "
 OP_FAULTS = [
@@ -77,6 +82,11 @@ def test_a_faulty_op_is_caught(faulty, check, op, cause, detail):
     assert verdict.status == "failed"
     for part in (op, cause, detail, "\nRemedy: "):
         assert part in verdict.message
+
+
+def test_an_inter_vars_floats_may_differ_by_the_tolerance_and_no_more(faulty):
+    statuses = [faulty[f"jitters[{number}]"].verdict("batch-size").status for number in (1, 2, 3)]
+    assert statuses == ["passed", "failed", "failed"]
 
 
 def test_a_fault_is_not_blamed_on_others(faulty):
