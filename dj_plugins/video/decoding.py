@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from dj_plugins.media.containers import ContainerFile, is_indexed
 from dj_plugins.media.needs import thread_share
 
 if TYPE_CHECKING:
     from av import VideoFrame
     from av.container import InputContainer
+
+Pixels = NDArray[np.uint8]
 
 Timed = tuple[Fraction, "VideoFrame"]
 """Seconds from the start of the stream, and the frame shown then."""
@@ -38,6 +43,8 @@ class Decoder:
     """One pass over the video stream of a container."""
 
     def __init__(self, file: ContainerFile, container: "InputContainer") -> None:
+        from av.video.reformatter import VideoReformatter
+
         self.file = file
         self.container = container
         self.stream = video_stream(file, container)
@@ -45,6 +52,14 @@ class Decoder:
         self.start: int = self.stream.start_time or 0
         self._period = 1 / frame_rate(self.stream)
         self._time = -self._period
+        # PyAV's own is kept for each thread, and hangs in a worker if it was used before the fork.
+        self._reformatter = VideoReformatter()
+
+    def reformat(self, frame: "VideoFrame", **options: Any) -> "VideoFrame":
+        return self._reformatter.reformat(frame, threads=1, **options)
+
+    def rgb(self, frame: "VideoFrame") -> Pixels:
+        return np.ascontiguousarray(self.reformat(frame, format="rgb24").to_ndarray(), np.uint8)
 
     def decode(self, packet: Any) -> Iterator[Timed]:
         for frame in packet.decode():

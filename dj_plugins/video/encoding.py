@@ -110,8 +110,12 @@ class _Pictures:
                 self.finished = True
             elif time >= self.start:
                 stream = self._stream
-                new = frame.reformat(
-                    stream.width, stream.height, stream.pix_fmt, interpolation="BICUBIC"
+                new = self.decoder.reformat(
+                    frame,
+                    width=stream.width,
+                    height=stream.height,
+                    format=stream.pix_fmt,
+                    interpolation="BICUBIC",
                 )
                 if not self.started:
                     self._describe(frame)

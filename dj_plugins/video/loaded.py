@@ -7,19 +7,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dj_core import ReadsOptional, Row, Shared
 from dj_plugins.media.containers import ContainerFile, header_duration, is_indexed
 from dj_plugins.media.files import MediaError
 from dj_plugins.media.needs import require
 from dj_plugins.media.sources import LoadedFiles, PixelParams, files_of
-from dj_plugins.video.decoding import Decoder, Timed, frame_rate, video_stream
+from dj_plugins.video.decoding import Decoder, Pixels, Timed, frame_rate, video_stream
 
 if TYPE_CHECKING:
     from PIL.Image import Image
-
-Pixels = NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +89,14 @@ class LoadedVideo(ContainerFile):
     def frames(self) -> Iterator[Frame]:
         """Every frame, decoded as the loop goes and not kept."""
         with self.container() as container:
-            yield from self._converted(Decoder(self, container).frames())
+            decoder = Decoder(self, container)
+            yield from self._converted(decoder, decoder.frames())
 
     def key_frames(self) -> Iterator[Frame]:
         """The key frames, or the first frame if none is marked as one."""
         with self.container() as container:
-            keys = map(_frame, Decoder(self, container).key_frames())
+            decoder = Decoder(self, container)
+            keys = (Frame(float(time), decoder.rgb(key)) for time, key in decoder.key_frames())
             if (first := next(keys, None)) is not None:
                 yield first
                 yield from keys
@@ -110,16 +109,17 @@ class LoadedVideo(ContainerFile):
             with self.container() as container:
                 decoder = Decoder(self, container)
                 if stops := decoder.plan(times):
-                    yield from self._converted(decoder.frames_at(times, stops))
+                    yield from self._converted(decoder, decoder.frames_at(times, stops))
                     return
         with self.container() as container:
-            yield from self._converted(Decoder(self, container).frames_at(times, None))
+            decoder = Decoder(self, container)
+            yield from self._converted(decoder, decoder.frames_at(times, None))
 
-    def _converted(self, frames: Iterable[Timed]) -> Iterator[Frame]:
-        timed = None
-        for timed in frames:
-            yield _frame(timed)
-        if timed is None:
+    def _converted(self, decoder: Decoder, frames: Iterable[Timed]) -> Iterator[Frame]:
+        frame = None
+        for time, frame in frames:
+            yield Frame(float(time), decoder.rgb(frame))
+        if frame is None:
             raise self.undecodable()
 
     def undecodable(self) -> MediaError:
@@ -137,11 +137,6 @@ class LoadedVideo(ContainerFile):
                 header_duration(container, stream),
                 is_indexed(container),
             )
-
-
-def _frame(timed: Timed) -> Frame:
-    time, frame = timed
-    return Frame(float(time), np.ascontiguousarray(frame.to_ndarray(format="rgb24"), np.uint8))
 
 
 class VideoParams(PixelParams):

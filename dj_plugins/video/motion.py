@@ -13,8 +13,8 @@ from dj_core import Bounds, ReadsOptional, Row, Stats, current_worker
 from dj_plugins.image.loaded import LoadedImage
 from dj_plugins.media.filters import MediaFilter
 from dj_plugins.media.needs import require, thread_share
-from dj_plugins.video.decoding import Decoder
-from dj_plugins.video.loaded import LoadedVideo, Pixels, UsesVideos
+from dj_plugins.video.decoding import Decoder, Pixels
+from dj_plugins.video.loaded import LoadedVideo, UsesVideos
 from dj_plugins.video.sampled import as_frames, stored_frames
 
 _NO_MOTION_MEASURED = -1.0
@@ -101,11 +101,11 @@ class VideoMotionScoreFilter(UsesVideos, MediaFilter):
     def _from_video(self, video: LoadedVideo) -> Iterator[Pixels]:
         step = max(min(self._step(video.fps), video.frame_count - 1), 1)
         with video.container() as container:
-            index = -1
-            for index, (_, frame) in enumerate(Decoder(video, container).frames()):
+            index, decoder = -1, Decoder(video, container)
+            for index, (_, frame) in enumerate(decoder.frames()):
                 # Data-Juicer takes frames 0, 1, step, 2 * step..., so frame 1 twice at a step of 1.
                 if times := (index == 1) + (index % step == 0):
-                    upright = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                    upright = np.rot90(decoder.rgb(frame), round(frame.rotation / 90))
                     yield from [self._resized(np.ascontiguousarray(upright, np.uint8))] * times
             if index < 0:
                 raise video.undecodable()
