@@ -75,6 +75,12 @@ class Component(BaseModel):
     cost: ClassVar[float] = 0.0
     """Time for a row, relative to a text statistic. It orders filters that were not probed."""
 
+    can_use_cuda: ClassVar[bool] = False
+    """Whether it runs on a GPU where there is one. So then does an op that shares it."""
+
+    forkable: ClassVar[bool] = True
+    """False when its libraries do not survive a fork."""
+
     max_batch_rows: ClassVar[int | None] = None
     """The most rows to hold at once, for components whose values are large or hold files."""
 

@@ -28,9 +28,6 @@ class Op(Component):
     kind: ClassVar[str]
     pure: ClassVar[bool] = True
     """False for side effects or randomness: the op is never probed, and nothing moves across it."""
-    can_use_cuda: ClassVar[bool] = False
-    forkable: ClassVar[bool] = True
-    """False when the op's libraries do not survive a fork."""
     cost: ClassVar[float] = 1.0
     tags: ClassVar[tuple[str, ...]] = ()
     """Short remarks that `dj explain` prints beside the op."""
@@ -73,7 +70,8 @@ class Op(Component):
 
     @property
     def wants_cuda(self) -> bool:
-        return self.can_use_cuda and self.accelerator != "cpu"
+        able = any(part.can_use_cuda for part in (self, *self.inter_vars))
+        return able and self.accelerator != "cpu"
 
     @cached_property
     def declares_fields(self) -> bool:

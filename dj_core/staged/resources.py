@@ -110,5 +110,6 @@ def allot(block: Block, np: int, machine: Machine) -> Allotment:
         if gpu_memory:
             limits["GPU memory"] = machine.gpus * (machine.gpu_memory // gpu_memory)
     limited_by = min(limits, key=limits.__getitem__)
-    forkable = sys.platform == "linux" and not on_gpu and all(op.forkable for op in ops)
+    parts = [part for op in ops for part in (op, *op.inter_vars)]
+    forkable = sys.platform == "linux" and not on_gpu and all(part.forkable for part in parts)
     return Allotment(max(1, int(limits[limited_by])), "fork" if forkable else "spawn", limited_by)

@@ -27,11 +27,12 @@ class Needs:
         share = max((op.num_gpus or 0 for op in on_gpu), default=0) or float(bool(on_gpu))
         # For an op on a GPU, `memory` is the GPU's, which Ray does not count.
         memory = sum(op.memory or 0 for op in ops if op not in on_gpu)
+        parts = [part for op in ops for part in (op, *op.inter_vars)]
         return cls(
             max((op.num_cpus or 0 for op in ops), default=0) or 1,
             share,
             memory,
-            any(op.can_use_cuda or op.memory or not op.forkable for op in ops),
+            any(op.memory for op in ops) or any(p.can_use_cuda or not p.forkable for p in parts),
             min((op.num_proc for op in ops if op.num_proc), default=None),
         )
 

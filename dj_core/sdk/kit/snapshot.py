@@ -36,6 +36,8 @@ def snapshot(value: Any, objects: bool = True, floats: bool = False, depth: int 
         numbers = np.asarray(value)
         if numbers.dtype.kind == "f" and np.isfinite(numbers).all():
             return numbers.tolist()
+    if not objects and isinstance(value, float) and math.isfinite(value):
+        return float(value)  # Left a number, so that a tolerance can apply.
     if isinstance(value, _ATOMS):
         return None if value is None else repr(value)
     if depth > _MAX_DEPTH:

@@ -107,7 +107,8 @@ class Subject:
     def tolerance(self) -> float:
         if self.example.tolerance is not None:
             return self.example.tolerance
-        return _MODEL_TOLERANCE if self.op.can_use_cuda else 0.0
+        on_a_model = any(part.can_use_cuda for part in (self.op, *self.op.inter_vars))
+        return _MODEL_TOLERANCE if on_a_model else 0.0
 
     @cached_property
     def _findings(self) -> list[Finding]:
