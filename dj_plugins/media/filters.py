@@ -19,7 +19,7 @@ def reduced(scores: Any, mode: Reduction) -> float:
     """One score from a list or array of them; 0 if there are none."""
     if not len(scores):
         return 0.0
-    return float({"avg": np.mean, "max": np.max, "min": np.min}[mode](scores))
+    return float(getattr(np, "mean" if mode == "avg" else mode)(scores))
 
 
 class MediaFilter(Filter):

@@ -9,7 +9,7 @@ from dj_plugins.models import tiny
 
 
 def _on(name: str, parameter: str, save: Callable[[Path], str], **params: Any) -> Example:
-    return Example(name, lambda folder: {parameter: save(folder), **params}, tolerance=1e-4)
+    return Example(name, lambda folder: {parameter: save(folder), **params})
 
 
 EXAMPLES = [

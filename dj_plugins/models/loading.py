@@ -109,7 +109,7 @@ def _tensors(checkpoint: Checkpoint, prefixes: tuple[str, ...]) -> dict[str, Any
     import torch
     from safetensors.torch import load_file
 
-    found = {}
+    found: dict[str, Any] = {}
     for file in checkpoint.weight_files():
         safe = file.suffix == ".safetensors"
         stored = load_file(file) if safe else torch.load(file, "cpu", weights_only=True)

@@ -42,6 +42,8 @@ class ModelPass(ModelParams, InterVar[T], Generic[T]):
     """The results of one model, which is run on batches that span rows."""
 
     abstract = True
+    can_use_cuda = True
+    forkable = False
     cost = 100_000.0
 
     hf_model: str = CLIP

@@ -24,7 +24,6 @@ class ModelFilter(ModelParams, Filter):
 
     abstract = True
     can_use_cuda = True
-    forkable = False
     model_parameter: ClassVar[str] = "hf_model"
 
     @property

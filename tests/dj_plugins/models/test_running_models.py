@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from dj_core import DjError, Pipeline, UsageError, Worker, load_recipe, steps
+from dj_core import DjError, Filter, Pipeline, Shared, UsageError, Worker, load_recipe, steps
+from dj_core.staged.resources import Machine, allot
 from dj_plugins.media.samples import picture, write_image
-from dj_plugins.models import devices
+from dj_plugins.models import ImageEmbeddings, devices
 from dj_plugins.models.checkpoints import find
 from dj_plugins.models.network import network_of
 from tests.support.files import dj, read_jsonl, write_jsonl
@@ -246,9 +247,17 @@ def test_a_run_in_worker_processes(models, images, tmp_path):
     assert stats == [pytest.approx(scores, abs=1e-5) for scores in expected]
 
 
-def test_a_stage_with_a_model_asks_for_cuda_without_loading_it():
-    plan = Pipeline(["image_shape_filter", "image_nsfw_filter"]).explain()
-    assert "CUDA if present" in plan
+class OwnFilter(Filter):
+    embeddings = Shared(ImageEmbeddings)
+
+
+@pytest.mark.parametrize("op", ["image_nsfw_filter", OwnFilter()])
+def test_a_stage_goes_to_the_gpus_if_one_member_can_use_them(op):
+    pipeline = Pipeline(["image_shape_filter", op])
+    assert "CUDA if present" in pipeline.explain()
+    for gpus, workers in ((0, 8), (2, 2)):
+        given = allot(pipeline.recipe.optimized().body, 8, Machine(8, 1 << 40, gpus, 1 << 34))
+        assert (given.workers, given.start_method) == (workers, "spawn")
 
 
 @needs_shared

@@ -3,12 +3,13 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from dj_core import Pipeline, UsageError
 from dj_plugins.video import VideoResizeResolutionMapper
-from tests.support.files import read_jsonl, write_jsonl
+from tests.support.files import write_jsonl
 from tests.support.media import decoded, process, stat_of
 
 
@@ -53,8 +54,8 @@ def test_frames_as_bytes_serve_later_filters(clips, tmp_path):
     ((frames,),) = [row["video_frames"] for row in process([op], rows).rows]
     assert positions([pixels_of(io.BytesIO(f)) for f in frames], clips["mp4"]) == [0, 10, 20, 30]
     # The worker is forked from a process that has converted frames already.
-    Pipeline([op], np=1).run(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out.jsonl")
-    stored = [{"video_frames": row["video_frames"]} for row in read_jsonl(tmp_path / "out.jsonl")]
+    Pipeline([op], np=1).run(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out.parquet")
+    stored = pq.read_table(tmp_path / "out.parquet", columns=["video_frames"]).to_pylist()
     params = {
         "frame_field": "video_frames",
         "frame_num": 4,
