@@ -3,7 +3,8 @@
     .venv-bridge/bin/python benchmarks/agreement.py CORPUS.jsonl [OP...]
 
 Data-Juicer's op runs through the bridge, in this process. It reaches for the network as it loads,
-so start this under `unshare -rn`. Rows and stats are compared exactly.
+so start this under `unshare -rn`. It needs `ftfy`, `scipy` and `simhash-pybind` installed.
+Rows and stats are compared exactly.
 """
 
 import json
@@ -12,12 +13,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import regex
 from datasets import Dataset
 
 from dj_core import Pipeline
 from dj_plugins.datajuicer.classes import bridged_class
 
 NEAR = {"ignore_pattern": r"\p{P}"}
+WORD = regex.compile(r"[^ ]*[^ \p{P}][^ ]*")
 OPS: list[tuple[str, dict[str, Any]]] = [
     *(
         (f"{name}_filter", {})
@@ -78,9 +81,7 @@ def outcome(op: Any, texts: list[str]) -> dict[int, list[Any]]:
     rows = [{"id": number, "text": text} for number, text in enumerate(texts)]
     if getattr(op, "entry_name", "") == "document_line_deduplicator":
         # The bridge refuses a deduplicator that changes texts.
-        from data_juicer.core.data import NestedDataset
-
-        kept = op.inner.run(NestedDataset(Dataset.from_list(rows)))
+        kept = op.picked(Dataset.from_list([op.inner.compute_hash(row) for row in rows]))
         return {row["id"]: [(row["text"], {}, None)] for row in kept.to_list()}
     result, found = Pipeline([op]).process(rows, survey=True), {}
     for row, *side in zip(result.rows, result.stats, result.meta, strict=True):
@@ -92,7 +93,7 @@ def main(corpus: str, *only: str) -> None:
     draw = random.Random(0)
     inputs = [
         [json.loads(line)["text"] for line in Path(corpus).read_bytes().splitlines()],
-        ["".join(draw.choices(PIECES, k=draw.randrange(80))) for _ in range(3000)],
+        ["".join(draw.choices(PIECES, k=draw.randrange(200))) for _ in range(3000)],
     ]
     print("| Op | Rows that differ: corpus | Awkward Unicode | The shortest |\n|---|---|---|---|")
     for name, params in OPS:
@@ -100,6 +101,9 @@ def main(corpus: str, *only: str) -> None:
             continue
         differing = []
         for texts in inputs:
+            if params is NEAR:
+                # Texts shorter than the window are a listed difference.
+                texts = [text for text in texts if len(WORD.findall(text)) >= 6]
             ours, theirs = (
                 outcome({name: params}, texts),
                 outcome(bridged_class(name)(**params), texts),
