@@ -13,6 +13,7 @@ import cloudpickle
 from dj_core.contracts.errors import DjError, UsageError, describe_error
 from dj_core.job.identity import pack_versions
 from dj_core.job.job import Job
+from dj_core.packs.local import LOCAL
 from dj_core.packs.registry import Registry
 from dj_core.plan.nodes import Plan
 from dj_core.plan.saved import Json
@@ -22,13 +23,24 @@ from dj_core.runtime.options import RunOptions
 
 
 def _as_data(recipe: Recipe, plan: Plan) -> Json | None:
-    """The saved plan, unless it cannot name an op's class or hold a parameter."""
-    if all(step.pack for step in steps(plan.body)):
+    """The saved plan, unless an op is from no installed pack, or JSON cannot hold a parameter."""
+    if all(step.pack and step.pack != LOCAL for step in steps(plan.body)):
         with suppress(UsageError):
             saved = recipe.to_json(plan)
+            saved["settings"].pop("custom_operator_paths", None)
             if load_recipe(saved, registry=recipe.registry).optimized().body == plan.body:
                 return saved
     return None
+
+
+def _pickled(plan: Plan) -> bytes:
+    try:
+        data: bytes = cloudpickle.dumps(plan)
+    except (pickle.PicklingError, TypeError) as error:
+        raise UsageError(
+            f"an op cannot be sent to the workers: {error}. Create such objects in its setup()."
+        ) from error
+    return data
 
 
 @dataclass(frozen=True)
@@ -36,8 +48,8 @@ class Shipment:
     """All that a worker needs for one stage. It holds no object of a pack until it is opened."""
 
     packs: dict[str, str]
-    recipe: Json
-    pickled_plan: bytes | None
+    plan: Json | bytes
+    """In its saved form, or else pickled. An op of `custom_operator_paths` brings its source."""
     tools: bytes
     """The run options and the part writer."""
     scratch: Path
@@ -48,11 +60,9 @@ class Shipment:
     @classmethod
     def of(cls, job: Job, options: RunOptions) -> Self:
         settings = job.recipe.settings
-        saved = _as_data(job.recipe, job.plan)
         return cls(
-            pack_versions(job.recipe),
-            saved or settings.model_dump(mode="json", include={"custom_operator_paths"}),
-            None if saved else cloudpickle.dumps(job.plan),
+            {name: version for name, version in pack_versions(job.recipe).items() if name != LOCAL},
+            _as_data(job.recipe, job.plan) or _pickled(job.plan),
             cloudpickle.dumps((options, job.export.part_writer)),
             job.scratch.absolute(),
             os.getcwd(),
@@ -77,9 +87,10 @@ class Shipment:
                 "working directory must have the same path on every node, work_dir on a shared disk"
             )
         try:
-            recipe = load_recipe(self.recipe, registry=registry)
             plan: Plan = (
-                pickle.loads(self.pickled_plan) if self.pickled_plan else recipe.optimized()
+                pickle.loads(self.plan)
+                if isinstance(self.plan, bytes)
+                else load_recipe(self.plan, registry=registry).optimized()
             )
         except Exception as error:
             raise DjError(f"{here} cannot load the plan: {describe_error(error)}") from error

@@ -8,12 +8,11 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import psutil
-
 from dj_core import DjError, UsageError, describe_error
+from dj_plugins.ray.janitor import janitor
 
 # Rows stay in files, so the store holds only requests, replies and shuffles. It spills to disk.
 _SMALLEST_STORE = 200 << 20
@@ -100,21 +99,20 @@ def _join(stack: ExitStack, address: str | None) -> None:
 def _start(stack: ExitStack, cores: int, memory: int) -> None:
     # Ray's sockets go below this folder, and a socket's path is limited to about 100 bytes.
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-    folder = tempfile.TemporaryDirectory(
-        prefix="dj-", dir=None if short else "/tmp", ignore_cleanup_errors=True
-    )
-    home = Path(stack.enter_context(folder))
+    home = Path(tempfile.mkdtemp(prefix="dj-", dir=None if short else "/tmp"))
     default = "1" if sys.platform == "linux" else "0"
     networked = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", default) in ("1", "true")
-    with environment(loopback_environment(home)):
+    with environment({**loopback_environment(home), "RAY_BACKEND_LOG_LEVEL": "warning"}):
         import ray
         from ray._private import ray_constants
 
         # It is read on import, which the program may have done already, or may need later.
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", networked)
         ray_constants.ENABLE_RAY_CLUSTER = False
-        others, daemons = set(psutil.Process().children()), list[psutil.Process]()
-        stack.callback(_stop, daemons)
+        hand_over = stack.enter_context(janitor(home))
+        stack.callback(ray.shutdown)
+        # Workers take a moment to notice, and must not write to scratch after the run has ended.
+        stack.callback(hand_over)
         try:
             ray.init(
                 "local",
@@ -128,18 +126,4 @@ def _start(stack: ExitStack, cores: int, memory: int) -> None:
         except Exception as error:
             raise DjError(f"cannot start Ray: {describe_error(error)}") from error
         finally:
-            daemons += set(psutil.Process().children()) - others
-
-
-def _stop(daemons: list[psutil.Process]) -> None:
-    import ray
-
-    started = list(daemons)
-    for daemon in daemons:
-        with suppress(psutil.Error):
-            started += daemon.children(recursive=True)
-    ray.shutdown()
-    # Workers take a moment to notice, and must not write to scratch after the run has ended.
-    for process in started:
-        with suppress(psutil.Error):
-            process.kill()
+            hand_over()

@@ -27,7 +27,7 @@ def shipped(ops, folder):
 def test_the_ops_of_packs_travel_as_data(tmp_path):
     ops = ["words_num_filter", "word_repetition_filter", branch("a > 1", ["clean_ip_mapper"])]
     plan, shipment = shipped(ops, tmp_path)
-    assert shipment.pickled_plan is None
+    assert shipment.plan["format"] == "dj-plan"
     assert shipment.open(tmp_path).body == plan.body
 
 

@@ -11,10 +11,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-import psutil
 import pytest
 
 from tests.support.files import read_jsonl, write_jsonl
+from tests.support.processes import interrupt, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]
 ROWS = [{"id": n, "text": f"row {n % 700} " + "word " * 20} for n in range(900)]
@@ -71,31 +71,8 @@ def done_pieces():
     return list(Path("out").glob("res.run/scratch-*/segment0-*.done"))
 
 
-def wait_until(condition, job):
-    while not condition() and job.poll() is None:
-        time.sleep(0.002)
-
-
 def has_seen(rows):
     return Path("calls").exists() and Path("calls").stat().st_size >= rows
-
-
-def interrupt(job, signal_number=signal.SIGKILL):
-    """End the job, and wait for every process of it to be gone."""
-    workers = psutil.Process(job.pid).children(recursive=True) if job.poll() is None else []
-    job.send_signal(signal_number)
-    job.communicate()
-    deadline = time.monotonic() + 30
-    while any(map(is_alive, workers)) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert not any(map(is_alive, workers))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def started_and_killed(signal_number=signal.SIGKILL):

@@ -104,6 +104,7 @@ def test_a_node_that_is_killed_mid_run_costs_no_row(cluster):
                 if Path("seen").stat().st_size > 40:
                     Path("stalled").touch()
                     time.sleep(600)
+                return {}
             while not Path("stalled").exists():
                 time.sleep(0.05)
             return {}

@@ -1,0 +1,73 @@
+"""A driver that is killed, on the executors whose workers another library starts."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.files import read_jsonl, write_jsonl
+from tests.support.processes import assert_gone, interrupt, is_alive, wait_until
+
+ROWS = [{"text": f"row {n} " + "word " * 20} for n in range(400)]
+OPS = """
+import os, time
+from dj_core import TextMapper
+
+class WaitingMapper(TextMapper):
+    def transform(self, text):
+        while text.startswith("row 399") and os.path.exists("wait"):
+            open("waiting", "w").close()
+            time.sleep(0.05)
+        return text
+"""
+RECIPE = {
+    "dataset_path": "in.jsonl",
+    "export_path": "out/res.jsonl",
+    "np": 1,
+    "custom_operator_paths": ["ops.py"],
+    "process": ["waiting_mapper"],
+}
+
+
+def waiting_job(executor):
+    """A run that has reached its last row, and stays there while the file `wait` exists."""
+    Path("wait").touch()
+    Path("waiting").unlink(missing_ok=True)
+    command = [sys.executable, "-m", "dj_core", "run", "recipe.yaml", "--executor_type", executor]
+    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    wait_until(Path("waiting").exists, job)
+    assert job.poll() is None, job.communicate()[1]
+    return job
+
+
+def addresses(processes):
+    found = (c for process in processes if is_alive(process) for c in process.net_connections())
+    return {end.ip.removeprefix("::ffff:") for c in found for end in (c.laddr, c.raddr) if end}
+
+
+@pytest.mark.xdist_group("ray")
+def test_no_process_outlives_it_and_any_executor_continues(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_jsonl("in.jsonl", ROWS)
+    Path("ops.py").write_text(OPS)
+    Path("recipe.yaml").write_text(json.dumps(RECIPE))
+    interrupt(waiting_job("datasets"))
+    job = waiting_job("ray")
+    (home,) = {Path(c.environ()["HOME"]) for c in psutil.Process(job.pid).children()}
+    interrupt(job)
+    assert (home != Path.home(), home.exists()) == (True, False)
+    assert not Path("out/res.jsonl").exists()
+
+    job = waiting_job("ray")
+    started = psutil.Process(job.pid).children(recursive=True)
+    assert addresses(started) == {"127.0.0.1"}
+    Path("wait").unlink()
+    assert job.wait() == 0, job.stderr.read()
+    assert_gone(started)
+    assert read_jsonl("out/res.jsonl") == ROWS
+    assert json.loads(Path("out/res.run/report.json").read_text())["rows_resumed"] > 300
+    assert sorted(os.listdir("out/res.run")) == ["errors.jsonl", "report.json"]
