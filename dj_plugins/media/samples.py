@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Pixels = NDArray[np.uint8]
 
 _RATE = 8000
+_ENCODING = {"g": "10", "sc_threshold": "0", "threads": "1", "x264-params": "cpu-independent=1"}
 
 
 def picture(width: int = 64, height: int = 48, seed: int = 0) -> Pixels:
@@ -60,7 +61,7 @@ def write_video(
 
     pictures = list(frames)
     with av.open(str(path), "w", container_options=dict(container_options or {})) as file:
-        video: Any = file.add_stream(codec, 10, {"g": "10", "sc_threshold": "0", "threads": "1"})
+        video: Any = file.add_stream(codec, 10, dict(_ENCODING))
         video.height, video.width = pictures[0].shape[:2]
         video.pix_fmt = "yuv420p"
         audio: Any = None if sound is None else file.add_stream("aac", _RATE, layout="mono")

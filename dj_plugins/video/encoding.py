@@ -16,7 +16,8 @@ from dj_plugins.video.loaded import LoadedVideo
 _KEPT_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
 _TIME_BASE = Fraction(1, 90_000)
 _ENCODERS = {
-    "libx264": {"crf": "23", "preset": "veryfast"},
+    # On some processors, x264 otherwise encodes the same small frames differently each time.
+    "libx264": {"crf": "23", "preset": "veryfast", "x264-params": "cpu-independent=1"},
     "libvpx-vp9": {"crf": "32", "b": "0", "cpu-used": "4"},
 }
 _COLOUR = ("color_range", "colorspace", "color_primaries", "color_trc")
