@@ -20,7 +20,7 @@ from dj_core.plan.printer import format_plan
 from dj_core.recipe.recipe import Recipe, RecipeSource, load_recipe
 from dj_core.runtime.finish import output_rows, side_rows
 from dj_core.runtime.frame import Frame
-from dj_core.runtime.probe import probe, worth_probing
+from dj_core.runtime.probe import affordable, probe, worth_probing
 
 OpLike: TypeAlias = Op | str | Mapping[str, Any]
 """An op, its name, or an item of a recipe's `process` list."""
@@ -101,8 +101,11 @@ class Pipeline:
         recipe.preflight()
         ledger = Ledger(recipe, lines := Lines())
         frames = _frames(rows, ledger)
-        probed = frames and recipe.may_reorder and worth_probing(recipe.plan.body)
-        plan = recipe.optimized(probe(recipe.plan.body, frames[0]) if probed else None)
+        body, profile = recipe.plan.body, None
+        probing = frames and recipe.may_reorder and worth_probing(body)
+        if probing and len(sample := affordable(body, frames[0], ledger.total.rows_in)):
+            profile = probe(body, sample)
+        plan = recipe.optimized(profile)
         frames = run_in_memory(plan, frames, replace(recipe.run_options, **run_options), ledger.add)
         ledger.total.rows_out = sum(map(len, frames))
         keep_stats = recipe.settings.keep_stats_in_res_ds

@@ -24,6 +24,9 @@ _WARM_UP_ROWS = 2
 SAMPLE_ROWS = 128
 _SAMPLE_SIZES = (16, SAMPLE_ROWS)
 _ENOUGH_SECONDS = 0.05
+_SLOW_COST = 1000
+_SHARE_OF_A_SLOW_RUN = 0.1
+_FEWEST_ROWS = 4
 
 
 class _Harmless(Rewriter):
@@ -41,6 +44,24 @@ def _may_probe(node: Node) -> bool:
 
 def worth_probing(block: Block) -> bool:
     return sum(is_filter(step) and _may_probe(step) for step in steps(block)) > 1
+
+
+def is_slow(block: Block) -> bool:
+    """Whether an op or inter-var says that it takes many milliseconds for a row."""
+    parts = (part for step in steps(block) for part in (step.op, *step.op.inter_vars))
+    return any(part.cost >= _SLOW_COST for part in parts)
+
+
+def affordable(block: Block, sample: Frame, rows_per_worker: float) -> Frame:
+    """As much of the sample as a run of this length can spare the time for; perhaps none."""
+    rows = rows_per_worker * _SHARE_OF_A_SLOW_RUN - _WARM_UP_ROWS
+    if rows >= len(sample) or not is_slow(_Harmless().rewrite(block)):
+        return sample
+    return _spread(sample, int(rows) if rows >= _FEWEST_ROWS else 0)
+
+
+def _spread(frame: Frame, size: int) -> Frame:
+    return frame.take(np.linspace(0, len(frame) - 1, min(size, len(frame))).astype(np.int64))
 
 
 def probe(
@@ -67,7 +88,7 @@ def _peak_memory() -> int:
 
 
 def _measure(runner: Runner, frame: Frame, size: int) -> Profile:
-    sample = frame.take(np.linspace(0, len(frame) - 1, min(size, len(frame))).astype(np.int64))
+    sample = _spread(frame, size)
     for step in steps(runner.block):
         # Decoding is paid once whatever the order, so no op is charged for it.
         for path in step.op.access.required:

@@ -1,5 +1,6 @@
 """The driver's side of a run, whoever starts the workers."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
@@ -17,7 +18,7 @@ from dj_core.plan.passes.context import Profile
 from dj_core.plan.visitor import steps
 from dj_core.runtime.frame import Frame
 from dj_core.runtime.outcome import Outcome
-from dj_core.runtime.probe import SAMPLE_ROWS, worth_probing
+from dj_core.runtime.probe import SAMPLE_ROWS, affordable, is_slow, worth_probing
 from dj_core.staged.checkpoint import Checkpoint, Layout, stamp_of
 from dj_core.staged.progress import progress_bar
 from dj_core.staged.resources import allot, this_machine, wants_cuda
@@ -74,15 +75,17 @@ class StagedRun(ABC):
         """Run the tasks that the checkpoint lacks, and note in `usage` what that took."""
 
     def _lay_out(self) -> Layout:
-        recipe, body = self.job.recipe, self.job.plan.body
+        recipe, body, size = self.job.recipe, self.job.plan.body, self.job.inputs.size
         profile, row_bytes, workers = None, 0.0, self.allotment(body)["workers"]
         probing = recipe.may_reorder and worth_probing(body)
         if probing and (rows := len(sample := head(self.job.inputs, SAMPLE_ROWS))):
-            profile = self._probe(sample)
             row_bytes = sum(map(len, map(sample.records.as_read, range(rows)))) / rows
+            in_all = rows if rows < SAMPLE_ROWS else (size or math.inf) / max(row_bytes, 1)
+            if len(sample := affordable(body, sample, max(in_all, rows) / workers)):
+                profile = self._probe(sample)
         return Layout(
             recipe.optimized(None if recipe.extra_passes else profile),
-            piece_bytes(self.job.inputs.size, workers, profile, row_bytes),
+            piece_bytes(size, workers, profile, row_bytes, is_slow(body)),
             batch_rows(profile, self.machine.memory // workers),
         )
 

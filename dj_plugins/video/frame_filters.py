@@ -18,7 +18,7 @@ class FrameFilter(UsesFrames, MediaFilter):
     """Write `measure`; `reduce_mode` makes one score for each video from what it yields."""
 
     abstract = True
-    cost = 1000.0
+    cost = 100.0
 
     frame_sampling_method: Sampling = "uniform"
     reduce_mode: Reduction = "avg"

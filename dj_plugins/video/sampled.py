@@ -99,6 +99,8 @@ class KeyedBySampling(FrameParams):
 class SampledFrames(KeyedBySampling, UsesVideos, InterVar[tuple[FrameSample, ...]]):
     """Frames from each of a row's videos: its key frames, or `frame_num` evenly spaced ones."""
 
+    cost = 5000.0
+
     def compute(self, row: Row) -> tuple[FrameSample, ...]:
         if self.frame_field and row.get(self.frame_field) is not None:
             stored = stored_frames(row, self.frame_field, self)

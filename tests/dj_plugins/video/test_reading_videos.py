@@ -11,12 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from dj_core import Filter
+from dj_core import Filter, Pipeline
 from dj_plugins.media.budget import DECODED
 from dj_plugins.media.files import MAX_OPEN_FILES
 from dj_plugins.media.samples import pan, picture, tone, write_video, write_wave
 from dj_plugins.video import LoadedVideo, UsesVideos
 from dj_plugins.video.decoding import Decoder
+from tests.support.files import write_jsonl
 from tests.support.media import decoded, process, stat_of
 
 FRAME_FILTERS = ["video_blur_filter", "video_brightness_filter", "video_static_filter"]
@@ -118,6 +119,19 @@ def test_fused_filters_open_and_decode_no_more_than_one(clips, work):
     assert 0 < alone < 35
     assert process([*headers, *FRAME_FILTERS], rows, fusion_strategy="greedy").rows == rows
     assert work == {"opened": 3, "decoded": 2 * alone}
+
+
+@pytest.mark.parametrize(("rows", "probed"), [(30, 0), (80, 8)])
+def test_the_probe_adds_at_most_a_tenth(clips, work, rows, probed):
+    process(FRAME_FILTERS, [{"videos": [clips["avi"]]}] * rows)
+    assert work["opened"] == rows + probed
+
+
+def test_a_short_list_of_videos_is_shared_among_the_workers(clips, tmp_path):
+    data = write_jsonl(tmp_path / "in.jsonl", [{"videos": [clips["avi"]]}] * 12)
+    report = Pipeline(FRAME_FILTERS, np=2).run(data, tmp_path / "out.jsonl")
+    assert report.rows_out == 12
+    assert report.resources["piece_bytes"] < data.stat().st_size / 4
 
 
 def test_other_sampling_is_another_value(clips):
