@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import site
 import sys
@@ -27,6 +28,10 @@ def loopback_environment(home: Path) -> dict[str, str]:
     """Variables under which a Ray that starts here contacts nothing but loopback."""
     # Without this file in its home, Ray asks the clouds' metadata addresses where it is running.
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    # Ray would make its token itself, and announce that.
+    (home / ".ray").mkdir(0o700)
+    (token := home / ".ray" / "auth_token").touch(0o600)
+    token.write_text(secrets.token_hex(32))
     return {
         "HOME": str(home),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -102,13 +107,17 @@ def _start(stack: ExitStack, cores: int, memory: int) -> None:
     home = Path(tempfile.mkdtemp(prefix="dj-", dir=None if short else "/tmp"))
     default = "1" if sys.platform == "linux" else "0"
     networked = os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", default) in ("1", "true")
-    with environment({**loopback_environment(home), "RAY_BACKEND_LOG_LEVEL": "warning"}):
+    with environment(loopback_environment(home)):
         import ray
         from ray._private import ray_constants
+        from ray._raylet import AuthenticationTokenLoader
 
         # It is read on import, which the program may have done already, or may need later.
         stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", networked)
         ray_constants.ENABLE_RAY_CLUSTER = False
+        # A process remembers the first token that it reads, and each start has its own.
+        (forget_token := AuthenticationTokenLoader.instance().reset_cache)()
+        stack.callback(forget_token)
         hand_over = stack.enter_context(janitor(home))
         stack.callback(ray.shutdown)
         # Workers take a moment to notice, and must not write to scratch after the run has ended.

@@ -9,6 +9,8 @@ from pathlib import Path
 from dj_plugins.ray.cluster import KEEP_IDLE_WORKERS, environment, loopback_environment
 
 NODE = {"num_cpus": 1, "object_store_memory": 100 << 20}
+# A killed node is noticed in two seconds. A slow one still has the usual time to answer.
+SYSTEM = {**KEEP_IDLE_WORKERS, "health_check_period_ms": 400}
 
 
 @contextmanager
@@ -23,7 +25,7 @@ def two_nodes():
         from ray.cluster_utils import Cluster
 
         assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
-        head = {"include_dashboard": False, "_system_config": KEEP_IDLE_WORKERS}
+        head = {"include_dashboard": False, "_system_config": SYSTEM}
         cluster = Cluster(initialize_head=True, head_node_args={**NODE, **head})
         try:
             ray.init(cluster.address, logging_level=logging.ERROR)

@@ -1,5 +1,6 @@
 """A real cluster of two nodes, which the tests share."""
 
+import json
 import os
 import threading
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from dj_core import Dataset, DjError, Mapper
+from dj_plugins.ray.executor import _RayRun
 from tests.support.executors import (
     ROW_COUNT,
     Placed,
@@ -18,7 +20,7 @@ from tests.support.executors import (
     run_on,
     write_inputs,
 )
-from tests.support.files import read_jsonl
+from tests.support.files import dj, read_jsonl
 from tests.support.ops import BytesFilter, TokenSetDeduplicator
 from tests.support.ray_cluster import two_nodes
 
@@ -38,14 +40,31 @@ def folder(cluster, tmp_path, monkeypatch):
 
 
 @every_recipe
-def test_it_leaves_what_the_default_executor_does(recipe):
+def test_it_leaves_what_the_default_executor_does(recipe, monkeypatch):
+    shuffle, shuffled = _RayRun.shuffle, []
+
+    def noted(run, exchange, requests):
+        shuffled.append(type(exchange).__name__.removesuffix("Exchange"))
+        return shuffle(run, exchange, requests)
+
+    monkeypatch.setattr(_RayRun, "shuffle", noted)
     assert_same_as_default("ray", recipe)
+    assert shuffled == {"whole-dataset": ["Key", "Key", "Row"], "probed": ["Row"]}.get(recipe, [])
 
 
 def test_a_dataset_in_memory():
     rows = [{"text": text} for text in ("a b", "b a", "c")]
     done = Dataset(rows, executor_type="ray").process(BytesFilter(min_len=2)).process([])
     assert (done.rows, done.stats) == (rows[:2], [{"bytes": 3}] * 2)
+
+
+def test_the_command_joins_a_cluster_by_its_address(cluster):
+    recipe = {"dataset_path": "data/a.jsonl", "export_path": "res.jsonl", "np": 1, "process": []}
+    Path("r.yaml").write_text(json.dumps({**recipe, "executor_type": "ray", "max_error_rate": 1}))
+    done = dj("run", "r.yaml", "--ray_address", cluster.address)
+    assert done.returncode == 0, done.stderr
+    assert len(read_jsonl("res.jsonl")) == ROW_COUNT // 2
+    assert json.loads(Path("res.run/report.json").read_text())["resources"]["nodes"] == 2
 
 
 def test_a_failed_run_is_continued():

@@ -1,4 +1,4 @@
-"""A driver that is killed, on the executors whose workers another library starts."""
+"""The Ray that a run starts for itself, and what is left when its driver is killed."""
 
 import json
 import os
@@ -11,6 +11,8 @@ import pytest
 
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.processes import assert_gone, interrupt, is_alive, wait_until
+
+pytestmark = pytest.mark.xdist_group("ray")
 
 ROWS = [{"text": f"row {n} " + "word " * 20} for n in range(400)]
 OPS = """
@@ -49,7 +51,6 @@ def addresses(processes):
     return {end.ip.removeprefix("::ffff:") for c in found for end in (c.laddr, c.raddr) if end}
 
 
-@pytest.mark.xdist_group("ray")
 def test_no_process_outlives_it_and_any_executor_continues(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_jsonl("in.jsonl", ROWS)
@@ -71,3 +72,19 @@ def test_no_process_outlives_it_and_any_executor_continues(tmp_path, monkeypatch
     assert read_jsonl("out/res.jsonl") == ROWS
     assert json.loads(Path("out/res.run/report.json").read_text())["rows_resumed"] > 300
     assert sorted(os.listdir("out/res.run")) == ["errors.jsonl", "report.json"]
+
+
+TWICE = """
+import psutil
+from dj_plugins.ray.cluster import connected
+
+for _ in range(2):
+    with connected(None, 1, 0) as started:
+        assert started
+assert not psutil.Process().children()
+"""
+
+
+def test_one_program_starts_it_again_and_again():
+    done = subprocess.run([sys.executable, "-c", TWICE], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
