@@ -67,6 +67,7 @@ def _map(
 ) -> list[bytes] | None:
     """The replies, or `None` if a worker died."""
     import datasets
+    import multiprocess
     import pyarrow as pa
     from datasets.table import InMemoryTable
 
@@ -92,6 +93,9 @@ def _map(
                 keep_in_memory=True,
                 new_fingerprint=uuid.uuid4().hex,
             )
+    except multiprocess.TimeoutError as error:
+        # On its way out `map` asks for unfinished results, which hides the cause, such as Ctrl-C.
+        raise (error.__context__ or error) from None
     except RuntimeError as error:
         if "abruptly died" not in str(error):
             raise

@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import tempfile
 import threading
@@ -19,6 +20,7 @@ from dj_plugins.ray.janitor import janitor
 _SMALLEST_STORE = 200 << 20
 _LARGEST_STORE = 2 << 30
 _LONGEST_TEMP_PATH = 24
+_CONNECT_SECONDS = 20
 
 KEEP_IDLE_WORKERS = {"idle_worker_killing_time_threshold_ms": 600_000}
 """Ray would end a worker between two stages, and a new one takes seconds to import it all."""
@@ -93,10 +95,15 @@ def _join(stack: ExitStack, address: str | None) -> None:
         )
     stack.callback(ray.shutdown)
     try:
+        # Ray itself would try an address at which nothing listens for minutes on end.
+        host, _, port = str(address).rpartition(":")
+        if host and port.isdigit():
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR)
-    except (OSError, ValueError, RuntimeError) as error:
+    except Exception as error:
+        cause = describe_error(error).splitlines()[0].rstrip(".")
         raise UsageError(
-            f"cannot join Ray at '{address}': {describe_error(error).splitlines()[0]} "
+            f"cannot join Ray at '{address}': {cause}. "
             "Start the cluster, or leave ray_address out to run on this machine."
         ) from error
 
@@ -130,7 +137,7 @@ def _start(stack: ExitStack, cores: int, memory: int) -> None:
                 object_store_memory=min(max(memory // 8, _SMALLEST_STORE), _LARGEST_STORE),
                 logging_level=logging.ERROR,
                 _temp_dir=str(home),
-                _system_config=KEEP_IDLE_WORKERS,
+                _system_config=dict(KEEP_IDLE_WORKERS),  # Ray writes to it.
             )
         except Exception as error:
             raise DjError(f"cannot start Ray: {describe_error(error)}") from error

@@ -25,7 +25,7 @@ def two_nodes():
         from ray.cluster_utils import Cluster
 
         assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
-        head = {"include_dashboard": False, "_system_config": SYSTEM}
+        head = {"include_dashboard": False, "_system_config": dict(SYSTEM)}
         cluster = Cluster(initialize_head=True, head_node_args={**NODE, **head})
         try:
             ray.init(cluster.address, logging_level=logging.ERROR)

@@ -21,7 +21,7 @@ from tests.support.executors import (
     write_inputs,
 )
 from tests.support.files import dj, read_jsonl
-from tests.support.ops import BytesFilter, TokenSetDeduplicator
+from tests.support.ops import BytesFilter, LongestSelector, TokenSetDeduplicator
 from tests.support.ray_cluster import two_nodes
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -56,6 +56,12 @@ def test_a_dataset_in_memory():
     rows = [{"text": text} for text in ("a b", "b a", "c")]
     done = Dataset(rows, executor_type="ray").process(BytesFilter(min_len=2)).process([])
     assert (done.rows, done.stats) == (rows[:2], [{"bytes": 3}] * 2)
+
+
+@pytest.mark.parametrize("rows", [[], [{"text": "a"}]])
+def test_no_row_reaches_a_whole_dataset_step(rows):
+    ops = [BytesFilter(min_len=2), TokenSetDeduplicator(), LongestSelector()]
+    assert Dataset(rows).process(ops, executor_type="ray").rows == []
 
 
 def test_the_command_joins_a_cluster_by_its_address(cluster):

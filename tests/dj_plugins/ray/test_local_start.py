@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from dj_core import Dataset, UsageError
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.processes import assert_gone, interrupt, is_alive, wait_until
 
@@ -57,6 +60,8 @@ def test_no_process_outlives_it_and_any_executor_continues(tmp_path, monkeypatch
     Path("ops.py").write_text(OPS)
     Path("recipe.yaml").write_text(json.dumps(RECIPE))
     interrupt(waiting_job("datasets"))
+    interrupt(job := waiting_job("datasets"), signal.SIGINT)
+    assert job.returncode == 130
     job = waiting_job("ray")
     (home,) = {Path(c.environ()["HOME"]) for c in psutil.Process(job.pid).children()}
     interrupt(job)
@@ -75,12 +80,15 @@ def test_no_process_outlives_it_and_any_executor_continues(tmp_path, monkeypatch
 
 
 TWICE = """
-import psutil
+import os, psutil, ray
 from dj_plugins.ray.cluster import connected
 
+folders = []
 for _ in range(2):
     with connected(None, 1, 0) as started:
         assert started
+        folders.append(ray._private.worker._global_node.get_temp_dir_path())
+assert not any(map(os.path.exists, folders))
 assert not psutil.Process().children()
 """
 
@@ -88,3 +96,14 @@ assert not psutil.Process().children()
 def test_one_program_starts_it_again_and_again():
     done = subprocess.run([sys.executable, "-c", TWICE], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "message"), [("", "refused. Start the cluster"), ("ray://", "ray job submit")]
+)
+def test_an_address_that_cannot_be_joined(scheme, message):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"{scheme}127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(UsageError, match=message):
+            Dataset(ROWS).process([], executor_type="ray", ray_address=address)
