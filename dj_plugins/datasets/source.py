@@ -99,6 +99,8 @@ class _Stream(Source):
 
     def rebuild(self, batches: Callable[[], Iterator[Rows]], fingerprint: str | None) -> Any:
         result = _rebuilt(self.dataset, batches, fingerprint, on_disk=True)
+        if not len(result):
+            return self.dataset.take(0)
         shards = max(1, min(self.dataset.num_shards, len(result)))
         return self._formatted(result.to_iterable_dataset(shards))
 

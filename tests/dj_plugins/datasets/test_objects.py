@@ -68,11 +68,12 @@ def test_features_are_kept(table, executor):
     ops = [
         TokenCountFilter(min_num=2),
         {"image_shape_filter": {"min_width": 4}},
+        {"audio_duration_filter": {"max_duration": 1}},
         SplitMapper(),
         CountMapper(),
         LongestSelector(),
     ]
-    done = Dataset(table).process(ops, executor_type=executor, image_key="image")
+    done = Dataset(table, image_key="image", audio_key="audio").process(ops, executor_type=executor)
     result = done.data
     assert result.features == {**FEATURES, "count": datasets.Value("int64")}
     assert result.select_columns(["text", "label", "small", "grid", "count"]).to_list() == [
@@ -83,6 +84,7 @@ def test_features_are_kept(table, executor):
     assert [row["image"].width for row in result] == [16, 8, 16]
     assert result[0]["audio"] == silence()
     assert [stats["tokens"] for stats in done.stats] == [4, 2, 4]
+    assert done.stats[0]["audio_duration"] == [0.01]
 
 
 def test_an_op_returns_the_kind_that_it_was_given(table):
@@ -181,6 +183,14 @@ def test_a_stream_keeps_its_features_and_shards(table, last):
     assert stream.num_shards == 2
     expected = [(2, 8), (2, 2)] if isinstance(last, TokenCountFilter) else [(4, 16), (2, 8)]
     assert [(row["count"], row["image"].width) for row in stream] == expected
+
+
+@pytest.mark.parametrize("settings", [{}, {"np": 1}])
+def test_a_stream_of_which_nothing_is_kept(table, settings):
+    streams = datasets.IterableDatasetDict(train=table.to_iterable_dataset())
+    result = TokenCountFilter(min_num=9).run(streams, **settings)
+    assert isinstance(result, datasets.IterableDatasetDict)
+    assert (list(result["train"]), result["train"].features) == ([], FEATURES)
 
 
 def by_name(path, ops=(), **options):
