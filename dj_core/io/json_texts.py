@@ -10,6 +10,7 @@ from dj_core.contracts.columns import Indices, Texts
 from dj_core.kernels.kernel import kernel
 
 Bytes: TypeAlias = NDArray[np.uint8]
+u8: Any = np.uint8
 u64: Any = np.uint64  # A signed index costs a test for a negative one.
 
 _BLOCK = 16
@@ -18,7 +19,8 @@ _ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8)
 
 
 def is_utf8(data: bytes) -> bool:
-    return _is_utf8(np.frombuffer(data, np.uint8))
+    parts = (b"   " + data[:3], data, data[-3:].rjust(3) + b" ")
+    return all(_bytes_fit(np.frombuffer(part, np.uint8)) for part in parts)
 
 
 def deepest(data: bytes) -> int:
@@ -39,33 +41,19 @@ def unescaped(values: Sequence[Any]) -> Texts | None:
 
 
 @kernel
-def _is_utf8(data: Bytes) -> bool:
-    at = 0
-    while at < len(data):
-        stop = min(at + 2 * _BLOCK, len(data))
-        if stop == at + 2 * _BLOCK:
-            seen = np.uint8(0)
-            for byte in range(2 * _BLOCK):
-                seen = np.uint8(seen | data[u64(at + byte)])
-            if seen < 0x80:
-                at = stop
-        while at < stop:
-            lead = data[u64(at)]
-            at += 1
-            if lead < 0x80:
-                continue
-            following = 1 + (lead >= 0xE0) + (lead >= 0xF0)
-            # These bounds rule out overlong forms, surrogates and what lies past U+10FFFF.
-            low = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
-            high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
-            if not 0xC2 <= lead <= 0xF4 or at + following > len(data):
-                return False
-            if not low <= data[u64(at)] <= high or data[u64(at + following - 1)] & 0xC0 != 0x80:
-                return False
-            if following == 3 and data[u64(at + 1)] & 0xC0 != 0x80:
-                return False
-            at += following
-    return True
+def _bytes_fit(data: Bytes) -> bool:
+    """Whether each byte from the fourth on suits the three before it. It compiles to vectors."""
+    wrong = False
+    for at in range(len(data) - 3):
+        third, second, last = data[u64(at)], data[u64(at + 1)], data[u64(at + 2)]
+        byte = data[u64(at + 3)]
+        continues = (last >= u8(0xC0)) | (second >= u8(0xE0)) | (third >= u8(0xF0))
+        wrong |= continues != (u8(byte & u8(0xC0)) == u8(0x80))
+        # These rule out overlong forms, surrogates and what lies past U+10FFFF.
+        wrong |= (byte > u8(0xF4)) | (u8(byte & u8(0xFE)) == u8(0xC0))
+        wrong |= (last == u8(0xE0)) & (byte < u8(0xA0)) | (last == u8(0xED)) & (byte > u8(0x9F))
+        wrong |= (last == u8(0xF0)) & (byte < u8(0x90)) | (last == u8(0xF4)) & (byte > u8(0x8F))
+    return not wrong
 
 
 @kernel

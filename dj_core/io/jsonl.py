@@ -142,8 +142,8 @@ class JsonParser:
         if (
             (as_texts := fields.as_texts if isinstance(fields, WantedFields) else ())
             and max(map(len, lines), default=0) <= self.max_row_size
-            and deepest(data) <= self.max_nesting
             and (encoded := _decode_texts(data, lines, wanted, as_texts))
+            and self._is_shallow(lines, encoded)
         ):
             return Chunk(JsonRecords(lines, encoded), numbers, span)
         refused = self._past_limits(data, texts, lines)
@@ -168,6 +168,14 @@ class JsonParser:
                 bad.append(BadRow(int(numbers[at]), _worded(error), shown(line)))
         columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
         return Chunk(JsonRecords([lines[at] for at in kept], columns), numbers[kept], span, bad)
+
+    def _is_shallow(self, lines: list[bytes], columns: dict[str, list[Any] | Texts]) -> bool:
+        # Each level takes two bytes outside the row's texts, so few rows need a look.
+        outside = np.fromiter(map(len, lines), np.int64, len(lines))
+        for texts in columns.values():
+            outside -= texts.ends - texts.starts if isinstance(texts, Texts) else 0
+        suspects = np.flatnonzero(outside > 2 * self.max_nesting).tolist()
+        return deepest(b"".join([lines[at] for at in suspects])) <= self.max_nesting
 
     def _past_limits(self, data: bytes, texts: list[bytes], lines: list[bytes]) -> dict[int, str]:
         longest = max(map(len, lines), default=0)
