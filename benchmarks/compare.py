@@ -35,17 +35,18 @@ def peer_command(home: Path) -> list[str]:
     return [*LOOPBACK_ONLY, str(command)]
 
 
-def texts(path: Path, key: str) -> dict[str, int]:
+def texts(path: Path, key: str) -> dict[int, int]:
     """How often each row occurs, by its id and text, in order. The peer retypes other fields."""
-    counts: dict[str, int] = {}
+    counts: dict[int, int] = {}
     with path.open("rb") as lines:
         for row in map(json.loads, lines):
-            identity = f"{row.get('id')}\t{row.get(key)}"
+            # Only a hash is kept: a later run's peak memory starts at this process's.
+            identity = hash(f"{row.get('id')}\t{row.get(key)}")
             counts[identity] = counts.get(identity, 0) + 1
     return counts
 
 
-def agreement(ours: dict[str, int], theirs: dict[str, int]) -> str:
+def agreement(ours: dict[int, int], theirs: dict[int, int]) -> str:
     only_ours = sum(max(0, count - theirs.get(row, 0)) for row, count in ours.items())
     only_theirs = sum(max(0, count - ours.get(row, 0)) for row, count in theirs.items())
     in_order = [row for row in ours if row in theirs] == [row for row in theirs if row in ours]

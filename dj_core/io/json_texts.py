@@ -14,6 +14,7 @@ u8: Any = np.uint8
 u64: Any = np.uint64  # A signed index costs a test for a negative one.
 
 _BLOCK = 16
+_COPIED = 64
 _QUOTE, _BACKSLASH, _U, _OPEN, _CLOSE = b'"\\u{}'
 _ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8)
 
@@ -31,7 +32,7 @@ def deepest(data: bytes) -> int:
 def unescaped(values: Sequence[Any]) -> Texts | None:
     """The texts of valid JSON values, given as bytes. `None` unless each is a whole string."""
     ends = np.cumsum(np.fromiter(map(len, values), np.int64, len(values)))
-    source = np.frombuffer(b"".join(values), np.uint8)
+    source = np.frombuffer(b"".join([*values, bytes(_COPIED)]), np.uint8)
     data, offsets = np.empty(len(source) + Texts.PADDING, np.uint8), np.zeros(len(ends) + 1, int)
     if not _unescape(source, ends, data, offsets):
         return None
@@ -110,6 +111,16 @@ def _encode(code: int, data: Bytes, size: int) -> int:
 
 
 @kernel
+def _copy_block(source: Bytes, at: int, data: Bytes, size: int) -> int:
+    """Copy a whole block, and return how much of it comes before a backslash."""
+    plain = u8(_COPIED)
+    for byte in range(_COPIED):
+        value = data[u64(size + byte)] = source[u64(at + byte)]
+        plain = min(plain, u8(byte) if value == u8(_BACKSLASH) else u8(_COPIED))
+    return int(plain)
+
+
+@kernel
 def _unescape(source: Bytes, ends: Indices, data: Bytes, offsets: Indices) -> bool:
     at = size = 0
     for row in range(len(ends)):
@@ -118,12 +129,10 @@ def _unescape(source: Bytes, ends: Indices, data: Bytes, offsets: Indices) -> bo
             return False
         at += 1
         while at < end:
-            plain = _next_mark(source, at, end) - at
-            for byte in range(plain):
-                data[u64(size + byte)] = source[u64(at + byte)]
+            plain = min(_copy_block(source, at, data, size), end - at)
             at, size = at + plain, size + plain
-            if at == end:
-                break
+            if plain == _COPIED or at == end:
+                continue
             if source[u64(at + 1)] != _U:
                 data[u64(size)] = _ESCAPED[source[u64(at + 1)]]
                 at, size = at + 2, size + 1

@@ -15,7 +15,7 @@ from dj_plugins.text.ragged import Bytes, Hashes, Small
 u64: Any = np.uint64
 
 SLOTS_PER_NGRAM = 4
-_BLOCK = 32
+_BLOCK = 64
 
 # A polynomial modulo 2^64 is sound only over few symbols: long Thue-Morse strings collide.
 _WIDEST_POLYNOMIAL = 16
@@ -33,24 +33,18 @@ def mix(value: Any) -> Any:
 
 
 @kernel
-def _is_ascii(data: Bytes, block: int) -> Any:
-    seen = np.uint8(0)
-    for at in range(_BLOCK):
-        seen = np.uint8(seen | data[u64(block + at)])
-    return seen < 0x80
-
-
-@kernel
 def read_characters(data: Bytes, start: int, end: int, symbols: Hashes) -> int:
     """Write each character's bytes as one number, from `symbols[1]` on. Returns how many."""
     count, symbol = 0, 0
     for block in range(start, end, _BLOCK):
-        if block + _BLOCK <= end and _is_ascii(data, block):
-            for at in range(_BLOCK):
-                symbols[u64(count + 1 + at)] = data[u64(block + at)]
-            count += _BLOCK
+        size, seen = min(_BLOCK, end - block), np.uint8(0)
+        for at in range(size):
+            symbols[u64(count + 1 + at)] = data[u64(block + at)]
+            seen = np.uint8(seen | data[u64(block + at)])
+        if seen < 0x80:
+            count += size
             continue
-        for at in range(block, min(block + _BLOCK, end)):
+        for at in range(block, block + size):
             byte = np.int64(data[u64(at)])
             is_lead: Any = np.int64(byte & 0xC0 != 0x80)
             symbol = (symbol << 6 & is_lead - 1) + byte
@@ -65,15 +59,17 @@ def hash_ngrams(symbols: Hashes, start: int, end: int, n: int, hashes: Hashes) -
     if end - start < n:
         return 0
     width = min(n, _WIDEST_POLYNOMIAL)
-    rolling, weight = u64(0), _BASE
-    for at in range(start, start + width - 1):
-        rolling = (rolling + symbols[at]) * _BASE
-        weight *= _BASE
     count = end - start - width + 1
-    for at in range(count):
-        rolling = (rolling + symbols[u64(start + at + width - 1)]) * _BASE
-        hashes[u64(at)] = rolling
-        rolling -= symbols[u64(start + at)] * weight
+    # Each hash waits for the one before, so the two halves of the row are rolled side by side.
+    half, front, back, weight = count >> 1, u64(0), u64(0), _BASE
+    for at in range(start, start + width - 1):
+        front, back = (front + symbols[at]) * _BASE, (back + symbols[half + at]) * _BASE
+        weight *= _BASE
+    for at in range(count - half):
+        front = hashes[u64(at)] = (front + symbols[u64(start + at + width - 1)]) * _BASE
+        front -= symbols[u64(start + at)] * weight
+        back = hashes[u64(half + at)] = (back + symbols[u64(start + half + at + width - 1)]) * _BASE
+        back -= symbols[u64(start + half + at)] * weight
     while width < n:
         # Two runs that touch or overlap stand for one of up to twice the width.
         step = min(width, n - width)

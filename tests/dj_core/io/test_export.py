@@ -126,9 +126,7 @@ def test_an_export_onto_or_into_the_input_is_refused(source, target, settings):
     assert tree() == before
 
 
-@pytest.mark.parametrize(
-    ("source", "work_dir"), [("a.jsonl", "."), ("*.jsonl", None), ("a*", ".")]
-)
+@pytest.mark.parametrize(("source", "work_dir"), [("a.jsonl", "."), ("*.jsonl", None), ("a*", ".")])
 def test_an_export_beside_the_input_is_allowed(source, work_dir):
     saved("a.jsonl", CLEAN)
     assert convert(source, "out/res.jsonl", work_dir=work_dir).rows_out == len(ROWS)
