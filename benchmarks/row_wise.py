@@ -8,9 +8,10 @@ and writes the kept lines. Both are whole processes, pinned to one core.
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
-from timing import medians
+from timing import dj_run, medians
 
 FUNCTIONS = {
     "mean word length": "len(text) / max(len(text.split()), 1) / 10",
@@ -27,10 +28,9 @@ with open(sys.argv[1], "rb") as source, open(sys.argv[2], "wb") as sink:
 """
 
 ENGINE = """
-import sys
-from dj_core import Filter, Pipeline, Reads
+from dj_core import Filter, Reads
 
-class Plain(Filter):
+class PlainFilter(Filter):
     text_key: Reads[str] = "text"
 
     def compute_stats(self, row):
@@ -39,21 +39,22 @@ class Plain(Filter):
 
     def keep(self, stats):
         return self.in_range(stats["score"], 0.6, None)
-
-Pipeline([Plain()], np=1).run(sys.argv[1], sys.argv[2])
 """
 
 
-def main(corpus: str) -> None:
+def main(corpus: Path) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     print("| Function | Bare loop | dj-fusion | Ratio |\n|---|---|---|---|")
     for name, function in FUNCTIONS.items():
-        paths = [str(Path(corpus).resolve()), "res.jsonl"]
-        codes = [script.format(function=function) for script in (BARE, ENGINE)]
-        timings = medians({code: [sys.executable, "-c", code, *paths] for code in codes})
+        with tempfile.TemporaryDirectory() as folder:
+            (op := Path(folder, "plain.py")).write_text(ENGINE.format(function=function))
+            recipe = op.with_suffix(".yaml")
+            recipe.write_text(f"custom_operator_paths: [{op}]\nprocess: [plain_filter]")
+            loop = [sys.executable, "-c", BARE.format(function=function), str(corpus), "res.jsonl"]
+            timings = medians({"bare": loop, "engine": dj_run(recipe, corpus)}, runs=5)
         bare, engine = (timing.seconds for timing in timings.values())
         print(f"| {name} | {bare:.2f} s | {engine:.2f} s | {engine / bare:.2f} |")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]).resolve())

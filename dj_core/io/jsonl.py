@@ -5,12 +5,11 @@ import io
 import json
 import re
 import sys
-from collections import deque
 from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, filterfalse
+from itertools import chain
 from operator import attrgetter
 from typing import Any, Self
 
@@ -31,6 +30,7 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NEEDS_ESCAPES = re.compile('["\\\\\0-\x1f\ud800-\udfff]')
 _REFUSED = (ValueError, RecursionError)
 _FRAMES_PER_LEVEL = 4
+_WORTH_A_KERNEL = 1 << 20
 # Besides white space: the mark of a file that was appended, and DOS's end of file.
 _DEBRIS = re.compile(b"(?:" + codecs.BOM_UTF8 + rb"|\x1a\Z|\s)*")
 
@@ -147,7 +147,7 @@ class JsonParser:
         ):
             return Chunk(JsonRecords(lines, encoded), numbers, span)
         refused = self._past_limits(data, texts, lines)
-        rows = None if refused else _decode_clean(lines, wanted)
+        rows = None if refused else _decode_clean(data, lines, wanted)
         if rows is not None:
             columns = {field: _cells(rows, at) for at, field in enumerate(wanted)}
             return Chunk(JsonRecords(lines, columns), numbers, span)
@@ -207,11 +207,14 @@ def _decode_texts(
     return columns if is_utf8(data) else None
 
 
-def _decode_clean(lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
+def _decode_clean(data: bytes, lines: list[bytes], fields: tuple[str, ...]) -> list[Any] | None:
     """All rows at once, if each is valid."""
     try:
         # msgspec checks the UTF-8 only of what it decodes.
-        deque(map(bytes.decode, filterfalse(bytes.isascii, lines)), 0)
+        if len(data) < _WORTH_A_KERNEL:
+            data.decode()
+        elif not (data.isascii() or is_utf8(data)):
+            return None
         return list(map(_decoder(fields).decode, lines))
     except _REFUSED:
         return None

@@ -78,3 +78,9 @@ def test_the_hint_changes_no_row_and_no_error():
         assert hinted.records.column("text") == plain.records.column("text")
         quick += hinted.records.texts("text") is not None
     assert quick > 1000
+
+
+@pytest.mark.parametrize("padding", [0, 1 << 20])
+def test_invalid_bytes_are_found_in_a_value_that_nothing_decodes(padding):
+    data = b'{"text": "%s"}\n{"id": "\xc3", "id": 1, "text": ""}\n' % (b"a" * padding)
+    assert [bad.line for bad in JsonParser(1 << 21, 2)(data, ["text"]).bad] == [2]
