@@ -94,7 +94,6 @@ from .contracts.json_values import Unwritable as Unwritable
 from .contracts.json_values import decode_json as decode_json
 from .contracts.json_values import json_text as json_text
 from .io.files import InputFile as InputFile
-from .io.jsonl import JsonRecords as JsonRecords
 
 # Plans and passes
 from .plan.nodes import Block as Block
@@ -109,11 +108,8 @@ from .plan.visitor import Rewriter as Rewriter
 from .plan.visitor import Visitor as Visitor
 from .plan.visitor import steps as steps
 from .plan.visitor import walk as walk
-from .plan.analysis import dataset_step as dataset_step
-from .plan.analysis import segments as segments
 from .plan.passes.context import Pass as Pass
 from .plan.passes.context import PassContext as PassContext
-from .plan.saved import plan_to_json as plan_to_json
 
 # Executors
 from .io.parts import Part as Part

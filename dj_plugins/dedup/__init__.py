@@ -1,1 +1,5 @@
 """Deduplicators for text: exact, MinHash, SimHash and repeated lines."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

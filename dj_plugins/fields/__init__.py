@@ -1,1 +1,5 @@
 """Ops on any field: filters, selectors, groupers and the user's own functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

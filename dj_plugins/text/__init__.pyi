@@ -10,6 +10,29 @@ from .lines import LineColumn as LineColumn
 from .lines import Lines as Lines
 from .list_filters import FlaggedWordsFilter as FlaggedWordsFilter
 from .list_filters import StopwordsFilter as StopwordsFilter
+from .mappers.addresses import CleanEmailMapper as CleanEmailMapper
+from .mappers.addresses import CleanIpMapper as CleanIpMapper
+from .mappers.addresses import CleanLinksMapper as CleanLinksMapper
+from .mappers.addresses import ReplaceContentMapper as ReplaceContentMapper
+from .mappers.characters import PunctuationNormalizationMapper as PunctuationNormalizationMapper
+from .mappers.characters import RemoveNonChineseCharacterMapper as RemoveNonChineseCharacterMapper
+from .mappers.characters import RemoveSpecificCharsMapper as RemoveSpecificCharsMapper
+from .mappers.characters import WhitespaceNormalizationMapper as WhitespaceNormalizationMapper
+from .mappers.chunks import TextChunkMapper as TextChunkMapper
+from .mappers.latex import ExpandMacroMapper as ExpandMacroMapper
+from .mappers.latex import RemoveBibliographyMapper as RemoveBibliographyMapper
+from .mappers.latex import RemoveCommentsMapper as RemoveCommentsMapper
+from .mappers.latex import RemoveHeaderMapper as RemoveHeaderMapper
+from .mappers.markup import CleanCopyrightMapper as CleanCopyrightMapper
+from .mappers.markup import CleanHtmlMapper as CleanHtmlMapper
+from .mappers.markup import ExtractTablesFromHtmlMapper as ExtractTablesFromHtmlMapper
+from .mappers.sentences import RemoveRepeatSentencesMapper as RemoveRepeatSentencesMapper
+from .mappers.table_text import RemoveTableTextMapper as RemoveTableTextMapper
+from .mappers.unicode import FixUnicodeMapper as FixUnicodeMapper
+from .mappers.words import RemoveLongWordsMapper as RemoveLongWordsMapper
+from .mappers.words import (
+    RemoveWordsWithIncorrectSubstringsMapper as RemoveWordsWithIncorrectSubstringsMapper,
+)
 from .model_filters import LanguageIdScoreFilter as LanguageIdScoreFilter
 from .model_filters import PerplexityFilter as PerplexityFilter
 from .model_filters import TokenNumFilter as TokenNumFilter

@@ -1,0 +1,8 @@
+from .exact import DocumentDeduplicator as DocumentDeduplicator
+from .exact import RayDocumentDeduplicator as RayDocumentDeduplicator
+from .lines import DocumentLineDeduplicator as DocumentLineDeduplicator
+from .minhash import DocumentMinhashDeduplicator as DocumentMinhashDeduplicator
+from .minhash import DocumentMinhashDeduplicatorWithUid as DocumentMinhashDeduplicatorWithUid
+from .minhash import RayBtsMinhashDeduplicator as RayBtsMinhashDeduplicator
+from .minhash import RayBtsMinhashDeduplicatorWithUid as RayBtsMinhashDeduplicatorWithUid
+from .simhash import DocumentSimhashDeduplicator as DocumentSimhashDeduplicator

@@ -1,0 +1,14 @@
+from .filters import GeneralFieldFilter as GeneralFieldFilter
+from .filters import SpecifiedFieldFilter as SpecifiedFieldFilter
+from .filters import SpecifiedNumericFieldFilter as SpecifiedNumericFieldFilter
+from .filters import SuffixFilter as SuffixFilter
+from .groupers import KeyValueGrouper as KeyValueGrouper
+from .groupers import NaiveGrouper as NaiveGrouper
+from .groupers import NaiveReverseGrouper as NaiveReverseGrouper
+from .python import PythonFileMapper as PythonFileMapper
+from .python import PythonLambdaMapper as PythonLambdaMapper
+from .selectors import FrequencySpecifiedFieldSelector as FrequencySpecifiedFieldSelector
+from .selectors import RandomSelector as RandomSelector
+from .selectors import RangeSpecifiedFieldSelector as RangeSpecifiedFieldSelector
+from .selectors import TagsSpecifiedFieldSelector as TagsSpecifiedFieldSelector
+from .selectors import TopkSpecifiedFieldSelector as TopkSpecifiedFieldSelector
