@@ -133,7 +133,10 @@ def _workers_tied_to_us(start_method: str) -> Iterator[None]:
     plain = multiprocess.get_context(start_method)
 
     def process(*, target: Callable[..., None], **options: Any) -> Any:
-        return plain.Process(target=partial(_run_tied, os.getpid(), target), **options)
+        made = plain.Process(target=partial(_run_tied, os.getpid(), target), **options)
+        # The pool waits for a worker that it has ended, and one may have inherited a deaf SIGTERM.
+        made.terminate = made.kill
+        return made
 
     def queue() -> Any:
         made = plain.SimpleQueue()

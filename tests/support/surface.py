@@ -9,6 +9,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+import dj_core
 from dj_core.cli.main import COMMANDS, parser_for
 from dj_core.packs import hooks
 from dj_core.packs.discovery import discover
@@ -48,8 +49,13 @@ def python_names():
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             yield path, parameters(value) if inspect.isfunction(value) else "name"
             if inspect.isclass(value) and value.__module__.startswith("dj_"):
+                # What it has from one of the core's classes is recorded there.
+                kind = next((b for b in value.__mro__[1:] if b.__name__ in dj_core.__all__), object)
+                if kind is not object:
+                    yield f"{path} derives from {kind.__name__}", "name"
                 # The most derived definition of a member comes first, and counts.
-                yield from ((f"{path}.{member}", it) for member, it in list(members(value))[::-1])
+                own = dict(list(members(value))[::-1]).items() - set(members(kind))
+                yield from ((f"{path}.{member}", it) for member, it in own)
 
 
 def arguments(parser):

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -43,6 +44,14 @@ def test_a_stage_is_one_map_with_a_process_for_each_rank(op):
 
 def test_a_row_that_kills_its_worker_is_isolated():
     assert_isolates("datasets", "segfault", "its worker died")
+
+
+def test_workers_end_in_a_program_that_blocks_sigterm():
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        assert_isolates("datasets", "segfault", "its worker died")
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def test_a_row_that_stalls_is_isolated():

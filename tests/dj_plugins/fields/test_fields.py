@@ -13,7 +13,7 @@ ABSENT = object()
 def ids(name, values, **params):
     """The positions of the rows that are output, given each row's value of `m.v`."""
     rows = [{"id": at} | ({} if v is ABSENT else {"m": {"v": v}}) for at, v in enumerate(values)]
-    result = Pipeline([{name: params}]).process(rows, strict=True)
+    result = Pipeline([{name: params}]).process(rows)
     assert result.errors == []
     return [row["id"] for row in result.rows]
 
@@ -75,7 +75,7 @@ def test_a_condition_that_cannot_be_judged_costs_its_row():
 def test_a_field_may_be_a_stat(op):
     pipeline = Pipeline([{"text_length_filter": {"min_len": 1}}, op])
     rows = [{"text": text} for text in ("ab", "abc", "")]
-    assert pipeline.process(rows, strict=True).rows == [{"text": "abc"}]
+    assert pipeline.process(rows).rows == [{"text": "abc"}]
 
 
 @pytest.mark.parametrize(
