@@ -76,7 +76,8 @@ def has_seen(rows):
 
 
 def started_and_killed(signal_number=signal.SIGKILL):
-    job = start(PAUSE="0.01")
+    # Tests that a shell started in the background have Ctrl-C ignored, and would pass that on.
+    job = start(lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), PAUSE="0.01")
     wait_until(done_pieces, job)
     interrupt(job, signal_number)
 
