@@ -14,7 +14,7 @@ from dj_core.contracts.op import Op
 from dj_core.packs.discovery import OPS
 from dj_core.packs.registry import OpEntry, Registry
 from dj_core.plan.nodes import Block, Fused, If, Step, While
-from dj_core.recipe.datajuicer_keys import UNIVERSAL_PARAMETERS
+from dj_core.recipe.datajuicer_keys import FILL_PARAMETERS, UNIVERSAL_PARAMETERS
 from dj_core.recipe.document import Document, Location
 from dj_core.recipe.validation import M, validate
 
@@ -113,6 +113,10 @@ class ProcessBuilder:
             **self.overrides.get(f"{entry.pack}/{entry.name}", {}),
         }
         fills = {key: value for key, value in self.fills.items() if key in fields}
+        if not built:
+            # As in Data-Juicer, null leaves a parameter that all ops have to the recipe.
+            common = {*Op.model_fields, *FILL_PARAMETERS}
+            params = {k: v for k, v in params.items() if v is not None or k not in common}
         values = {**fills, **params, **overrides}
         values = {k: v for k, v in values.items() if k in fields or k not in UNIVERSAL_PARAMETERS}
         if issubclass(entry.cls, DatasetOp) and self._inside:

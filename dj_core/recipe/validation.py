@@ -13,6 +13,8 @@ M = TypeVar("M", bound=BaseModel)
 
 Report = Callable[[tuple[str | int, ...], str], None]
 
+_OPENED_BY = {"[": ("list", "tuple", "set[", "Sequence"), "{": ("dict", "Mapping")}
+
 
 @dataclass(frozen=True)
 class Typed:
@@ -22,7 +24,7 @@ class Typed:
 
     def read(self, annotation: object) -> Any:
         wanted = repr(annotation)
-        structured = self.text[:1] in "[{" and any(t in wanted for t in ("list", "tuple", "dict"))
+        structured = any(kind in wanted for kind in _OPENED_BY.get(self.text[:1], ()))
         null = self.text in ("null", "None") and ("None" in wanted or "Optional" in wanted)
         if "str" in wanted and not structured and not null:
             return self.text

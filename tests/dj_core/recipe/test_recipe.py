@@ -194,3 +194,16 @@ def test_a_saved_plan_round_trips(load):
 def test_every_key_of_data_juicer_is_honoured_accepted_or_refused():
     keys = json.loads((SHARED / "conformance/settings.json").read_text())
     assert keys.keys() <= {*Settings.model_fields, "process", *FILL_PARAMETERS, *ACCEPTED, *REFUSED}
+
+
+@pytest.mark.parametrize("text", ["", "{name}", "007", "#x: y"])
+def test_an_override_of_text_stays_text(load, text):
+    recipe = "process: [replace_content_mapper: {pattern: a, repl: b}]"
+    (op,) = ops_of(load(recipe, "--replace_content_mapper.repl", text))
+    assert op.repl == text
+
+
+def test_null_leaves_a_common_parameter_to_the_recipe(load):
+    process = "process: [text_length_filter: {text_key: null, skip_op_error: null}]"
+    (op,) = ops_of(load(f"text_keys: body\n{process}"))
+    assert (op.text_key, op.skip_op_error) == ("body", True)
