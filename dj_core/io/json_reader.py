@@ -113,7 +113,7 @@ class _Splitter:
         self.source = source
         self.parser = parser
         self.is_array = is_array
-        self.scanner = Scanner()
+        self.scanner = Scanner(between_rows=int(is_array))
         self.pending = bytearray()
         self.ends: list[Indices] = []
         self.started = False

@@ -190,3 +190,15 @@ def test_plain_text_is_a_document_or_lines():
     assert found.rows == [{"meta": {"body": "one"}}, {"meta": {"body": "two é"}}]
     assert (found.lines, list(found.errors)) == ([1, 3], [4])
     assert "max_row_size" in read("b.TXT", max_row_size=5).errors[1]
+
+
+@pytest.mark.parametrize("bad", ['{"text": "b}', '{"text": "5" disk"}', '{"m": {"a: [1]}}'])
+@pytest.mark.parametrize("at", [0, 1, 4])
+@pytest.mark.parametrize("start", ["[", "[\r\n  "])
+def test_a_stray_quote_in_an_array_costs_one_row(bad, at, start):
+    rows = [json.dumps(row) for row in ROWS[:4]]
+    rows.insert(at, bad)
+    file = saved("a.json", (start + ",\r\n  ".join(rows) + "\r\n]").encode())
+    for piece_bytes in (1, 7, 50, 1 << 20):
+        found = read(file, piece_bytes)
+        assert (found.rows, list(found.errors)) == (ROWS[:4], [at + 1 + start.count("\n")])
