@@ -116,9 +116,15 @@ def _scalar_type(path: str, kind: type | None, values: list[Any]) -> pa.DataType
     if kind is None or kind is str:
         return pa.string() if kind else pa.null()
     try:
-        return pa.array(values).type
+        inferred = pa.array(values).type
     except _REFUSALS:
         raise Clash(path, f"holds a {kind.__name__} that Arrow has no type for") from None
+    # Arrow infers microseconds even for pandas' values, which is how it gives out nanoseconds.
+    if kind is datetime and any(getattr(value, "nanosecond", 0) for value in values):
+        return pa.timestamp("ns", inferred.tz)
+    if kind is timedelta and any(getattr(value, "nanoseconds", 0) for value in values):
+        return pa.duration("ns")
+    return inferred
 
 
 def _is_a_double(number: JsonNumber) -> bool:
