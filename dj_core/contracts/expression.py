@@ -52,7 +52,14 @@ class Condition:
 
     def holds(self, values: Mapping[str, Any]) -> bool:
         """The verdict, given a value for each of `names`."""
-        return bool(self._evaluate(values))
+        try:
+            return bool(self._evaluate(values))
+        except (TypeError, ValueError) as error:
+            given = ", ".join(f"{name} is {values[name]!r:.40}" for name in self._names)
+            message = f"in the condition {self.source!r}, where {given}: {error}"
+            if "'str'" in str(error):
+                message += ". Text, such as a CSV cell, is no number; convert it with a mapper"
+            raise TypeError(message) from None
 
     def holds_batch(self, columns: Mapping[str, Sequence[Any]], rows: int) -> list[bool]:
         """The verdict for each row. Rows whose values cannot be compared fail."""
@@ -61,8 +68,8 @@ class Condition:
         for row in range(rows):
             try:
                 verdicts.append(self.holds({name: cells[row] for name, cells in columns.items()}))
-            except (TypeError, ValueError) as error:
-                errors[row] = TypeError(f"in the condition {self.source!r}: {error}")
+            except TypeError as error:
+                errors[row] = error
         if errors:
             raise RowErrors(errors)
         return verdicts
