@@ -16,7 +16,7 @@ def add_recipe_argument(parser: ArgumentParser) -> None:
 
 
 def parse_overrides(words: list[str]) -> dict[str, Any]:
-    """`--KEY VALUE` or `--KEY=VALUE`; a key alone is true."""
+    """`--KEY VALUE` or `--KEY=VALUE`; a switch alone is true."""
     from dj_core.recipe.validation import Typed
 
     overrides: dict[str, Any] = {}
@@ -24,7 +24,7 @@ def parse_overrides(words: list[str]) -> dict[str, Any]:
     for word in words:
         if word.startswith("--"):
             key, equals, value = word[2:].partition("=")
-            overrides[key] = Typed(value if equals else "true")
+            overrides[key] = Typed(value) if equals else Typed("true", alone=True)
         else:
             overrides[key] = Typed(word)
     return overrides

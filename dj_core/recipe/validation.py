@@ -21,6 +21,8 @@ class Typed:
     """A value as it was typed on the command line, to be read by the type that it must have."""
 
     text: str
+    alone: bool = False
+    """The key came without a value, which only a switch may."""
 
     def read(self, annotation: object) -> Any:
         wanted = repr(annotation)
@@ -41,6 +43,10 @@ def validate(model: type[M], values: Mapping[str, Any], report: Report, noun: st
     hide one that involves several values.
     """
     fields = model.model_fields
+    for name, value in values.items():
+        alone = isinstance(value, Typed) and value.alone
+        if alone and name in fields and "bool" not in repr(fields[name].annotation):
+            report((name,), f"{name} needs a value after it")
     values = {
         key: value.read(fields[key].annotation if key in fields else Any)
         if isinstance(value, Typed)

@@ -207,3 +207,11 @@ def test_null_leaves_a_common_parameter_to_the_recipe(load):
     process = "process: [text_length_filter: {text_key: null, skip_op_error: null}]"
     (op,) = ops_of(load(f"text_keys: body\n{process}"))
     assert (op.text_key, op.skip_op_error) == ("body", True)
+
+
+@pytest.mark.parametrize("key", ["export_path", "np", "text_length_filter.max_len"])
+def test_only_a_switch_may_come_without_a_value(load, key):
+    recipe = "process: [text_length_filter: {min_len: 0}]"
+    assert load(recipe, "--keep_rejects").settings.keep_rejects
+    with pytest.raises(RecipeError, match=r"override: .* needs a value"):
+        load(recipe, f"--{key}", "--keep_rejects")
