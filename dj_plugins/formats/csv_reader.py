@@ -94,14 +94,29 @@ class CsvReader(Reader):
             _log.info("The header of %s is taken from line %d.", file, layout.title_lines + 1)
             self._title_told = True
         stream = RecordStream(source, layout)
-        records = (r for r in stream if isinstance(r, BadRow) or any(map(str.strip, r.cells)))
-        header = source.options.column_names or _header(next(records, None), stream)
+        records = iter(stream)
+        header = source.options.column_names or _header(
+            next(filter(_filled, records), None), stream
+        )
         if twice := [name for name, count in Counter(header).items() if name and count > 1]:
             raise UsageError(
                 f"the header of {file} has '{twice[0]}' more than once. Rename a column, or set "
                 f"read_options: {{skip_rows: {stream.lines_done}, column_names: [...]}}."
             )
         return _pieces(stream, records, header, piece_bytes)
+
+
+def _filled(record: Record | BadRow) -> bool:
+    return isinstance(record, BadRow) or any(map(str.strip, record.cells))
+
+
+def _is_row(record: Record | BadRow, header: list[str]) -> bool:
+    """In a table of one column, a blank in quotes is a value, which is how writers mark it."""
+    if isinstance(record, BadRow) or _filled(record):
+        return True
+    return len(header) == len(record.cells) == 1 and bool(
+        record.raw.decode(errors="replace").strip()
+    )
 
 
 def _header(first: Record | BadRow | None, stream: RecordStream) -> list[str]:
@@ -119,6 +134,8 @@ def _pieces(
     piece, held = _Rows(stream.source.name, 0, False, header), 0
     lines_before = bytes_before = 0
     for record in records:
+        if not _is_row(record, header):
+            continue
         if isinstance(record, BadRow):
             piece.bad.append(BadRow(record.line - lines_before, record.error, record.as_read))
             held += len(record.as_read)

@@ -70,8 +70,8 @@ class CsvWriter(Writer):
         return self._quoted(f"'{text}" if guarded else text)
 
     def _quoted(self, text: str) -> bytes:
-        """An empty string is quoted, which tells it from null."""
-        if not text or any(mark in text for mark in (self.delimiter, '"', "\n", "\r")):
+        """A blank string is quoted, which tells it from null and from an empty row."""
+        if not text.strip() or any(mark in text for mark in (self.delimiter, '"', "\n", "\r")):
             return b'"%s"' % text.replace('"', '""').encode()
         return text.encode()
 

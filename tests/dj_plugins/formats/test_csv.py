@@ -192,3 +192,14 @@ def test_formulas_cause_a_warning_or_are_guarded(caplog):
     guarded = cells[:3] + [f"'{cell}" for cell in cells[3:]]
     assert read("res.csv").rows == [{"text": cell, "'=n": "-1"} for cell in guarded]
     assert not caplog.text
+
+
+def test_an_empty_text_in_a_table_of_one_column_is_a_row():
+    rows = [{"text": "a"}, {"text": ""}, {"text": "b"}]
+    assert read(saved("a.csv", b'\ntext\na\n\n""\n \nb\n')).rows == rows
+
+
+def test_a_blank_text_in_a_table_of_one_column_survives_an_export():
+    rows = [{"text": "a"}, {"text": " "}, {"text": ""}, {"text": "\t"}]
+    convert(saved("a.jsonl", jsonl(rows)), "res.csv")
+    assert read("res.csv").rows == rows
