@@ -86,7 +86,7 @@ class LoadedImage(MediaFile):
             size = width * height * _BYTES_PER_PIXEL
             DECODED.make_room(size, self.budget)
             with self._in_pillow() as stored:
-                decoded = stored.convert("RGB")
+                decoded = _eight_bit(stored).convert("RGB")
             if orientation in _TRANSPOSITIONS:
                 decoded = decoded.transpose(Transpose[_TRANSPOSITIONS[orientation]])
             decoded.info = {}
@@ -111,6 +111,20 @@ class LoadedImage(MediaFile):
                     raise self.oversized("the image") from None
         finally:
             pillow.MAX_IMAGE_PIXELS = theirs
+
+
+def _eight_bit(image: "Image") -> "Image":
+    """Pillow clips deep greys to 255 instead of scaling them, which turns most pictures white."""
+    from PIL.Image import fromarray
+
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image
+    grey = np.nan_to_num(np.asarray(image))
+    # Only the 16-bit modes say what white is. The others get the least usual scale that fits.
+    whites = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
+    peak = float(grey.max())
+    white = next((white for white in whites if peak <= white), peak)
+    return fromarray((grey.clip(0) * np.float32(255 / white)).round().astype(np.uint8))
 
 
 def _orientation_of(image: "Image") -> int:

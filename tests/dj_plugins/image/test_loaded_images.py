@@ -39,6 +39,25 @@ def test_size_and_pixels_are_those_of_the_upright_image(tmp_path, kind):
         image.release()
 
 
+@pytest.mark.parametrize(
+    ("kind", "dtype", "white"),
+    [
+        ("PNG", "<u2", 65535),
+        ("TIFF", ">u2", 65535),
+        ("PPM", "i4", 65535),
+        ("TIFF", "i4", 255),
+        ("TIFF", "i4", 255 << 20),
+        ("TIFF", "f4", 1),
+    ],
+)
+def test_deep_greys_are_scaled_to_eight_bits(tmp_path, kind, dtype, white):
+    ramp = np.arange(256).reshape(16, 16)
+    Image.fromarray((ramp * white / 255).astype(dtype)).save(path := tmp_path / "deep", kind)
+    image = LoadedImage("deep", str(path))
+    assert np.array_equal(image.array(), np.dstack([ramp] * 3))
+    image.release()
+
+
 @settings(max_examples=150)
 @given(
     st.sampled_from(
