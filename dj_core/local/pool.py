@@ -6,7 +6,7 @@ import pickle
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
 from typing import Any
@@ -17,6 +17,7 @@ from dj_core.contracts.worker import Worker
 from dj_core.local.worker import RECORD, SINCE, STEP, Assignment, serve
 from dj_core.runtime.options import NO_STEP
 from dj_core.staged.deaths import Deaths, overdue
+from dj_core.staged.lifeline import script_hidden
 from dj_core.staged.tasks import Task, TaskResult
 
 _LOOKAHEAD_PER_WORKER = 64
@@ -42,7 +43,8 @@ class _Process:
             args=(theirs, start, worker, self.pulse, os.getpid()),
             name=f"dj-{worker.rank}",
         )
-        self.process.start()
+        with nullcontext() if start_method == "fork" else script_hidden():
+            self.process.start()
         theirs.close()
 
     def send(self, request: bytes) -> None:

@@ -46,8 +46,7 @@ class Deaths:
         if self._unexplained > self.proofs + _SPARE_DEATHS:
             raise DjError(
                 f"a batch failed {self._unexplained} times, and no row is to blame: {cause}. "
-                "Lower np, or state the ops' memory. In a script, put the run under "
-                "`if __name__ == '__main__':`."
+                "Lower np, or state the ops' memory."
             )
 
     def adjusted(self, task: Task) -> Task:

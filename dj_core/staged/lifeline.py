@@ -1,4 +1,4 @@
-"""Ends a worker, and whatever its ops have started, when the driver ends."""
+"""Starts a worker cleanly, and ends it, with all that its ops started, when the driver ends."""
 
 import ctypes
 import fcntl
@@ -7,10 +7,25 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import ModuleType
 
 _PR_SET_PDEATHSIG = 1
 _POLL_SECONDS = 0.2
+
+
+@contextmanager
+def script_hidden() -> Iterator[None]:
+    """A process spawned in this block does not run the user's script again.
+
+    It has no need to, because what the script defines is pickled by value.
+    """
+    script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
 
 
 def die_with(parent: int) -> None:

@@ -56,10 +56,7 @@ class _MapRun(RemoteRun):
             if replies is None and not any(stage.was_interrupted(number) for number in suspects):
                 unexplained += 1
             if unexplained >= _DEATHS_BEFORE_ANY_WORK:
-                raise DjError(
-                    "the workers of datasets die as they start. In a script, put the run under "
-                    "`if __name__ == '__main__':`; otherwise try a lower np."
-                )
+                raise DjError("the workers of datasets die as they start; try a lower np.")
 
 
 def _map(
@@ -129,8 +126,13 @@ def _no_bars() -> Iterator[None]:
 def _workers_tied_to_us(start_method: str) -> Iterator[None]:
     """`map` takes no context for its pool and its manager, so the default one is swapped."""
     import multiprocess
+    from multiprocess import spawn
 
-    plain = multiprocess.get_context(start_method)
+    plain, preparation = multiprocess.get_context(start_method), spawn.get_preparation_data
+
+    def without_script(name: str) -> dict[str, Any]:
+        # What the user's script defines is pickled by value, so no worker need run it again.
+        return {k: v for k, v in preparation(name).items() if not k.startswith("init_main")}
 
     def process(*, target: Callable[..., None], **options: Any) -> Any:
         made = plain.Process(target=partial(_run_tied, os.getpid(), target), **options)
@@ -147,11 +149,11 @@ def _workers_tied_to_us(start_method: str) -> Iterator[None]:
     tied.Process, tied.SimpleQueue = process, queue
     default, environ = multiprocess.context._default_context, os.environ
     before, parallelism = default._actual_context, environ.get("TOKENIZERS_PARALLELISM")
-    default._actual_context = tied
+    default._actual_context, spawn.get_preparation_data = tied, without_script
     try:
         yield
     finally:
-        default._actual_context = before
+        default._actual_context, spawn.get_preparation_data = before, preparation
         # `map` leaves a copy in the place of os.environ, and a variable of its own in the real one.
         os.environ = environ  # noqa: B003
         environ.pop("TOKENIZERS_PARALLELISM", None)
