@@ -2,9 +2,10 @@
 
 import os
 import pickle
+import traceback
 import uuid
-from collections.abc import Callable
-from contextlib import chdir, closing, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import chdir, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -64,6 +65,18 @@ def _note(stage: Stage, number: int) -> Path:
     return stage.folder / f"attempt-{number}"
 
 
+@contextmanager
+def _exits_are_deaths() -> Iterator[None]:
+    """`sys.exit` or a Rust panic ends the worker before the note that blames the row is removed."""
+    try:
+        yield
+    except (Exception, KeyboardInterrupt):
+        raise
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
 @lru_cache(maxsize=1)
 def worker_of(stage: Stage) -> "StageWorker":
     """This process's worker for the stage, so that ops are set up once."""
@@ -112,7 +125,8 @@ class StageWorker:
 
     def _attempted(self, number: int, request: bytes) -> Reply:
         monitor = self._monitor
-        with closing(Attempt(_note(self.stage, number), self.shipment.row_timeout)) as attempt:
+        attempt = Attempt(_note(self.stage, number), self.shipment.row_timeout)
+        with closing(attempt), _exits_are_deaths():
             self._attempt, deaths = attempt, attempt.deaths
             work: Task | Frame = pickle.loads(request)
             if isinstance(work, Frame):

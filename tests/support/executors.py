@@ -113,6 +113,8 @@ class Deadly(Mapper):
 
     def process(self, row):
         if row["id"] == 33:
+            if self.how in ("exit", "panic"):
+                raise SystemExit if self.how == "exit" else BaseException
             faulthandler.disable()
             time.sleep(600) if self.how == "hang" else ctypes.string_at(0)
         return {}

@@ -42,8 +42,9 @@ def test_a_stage_is_one_map_with_a_process_for_each_rank(op):
     assert os.environ is environment
 
 
-def test_a_row_that_kills_its_worker_is_isolated():
-    assert_isolates("datasets", "segfault", "its worker died")
+@pytest.mark.parametrize("how", ["segfault", "exit", "panic"])
+def test_a_row_that_kills_its_worker_is_isolated(how):
+    assert_isolates("datasets", how, "its worker died")
 
 
 def test_workers_end_in_a_program_that_blocks_sigterm():
