@@ -1,6 +1,7 @@
 """`dj ops`. It reads entry points and manifests, and imports no pack."""
 
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
@@ -8,7 +9,7 @@ from dj_core.cli.table import format_table
 from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.contracts.terminal import printable
 from dj_core.packs.discovery import OPS, Pack, discover
-from dj_core.packs.manifest import default_of, type_of
+from dj_core.packs.manifest import Described, default_of, type_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,6 +36,9 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
     else:
         rows = [[op["name"], op["kind"], op["pack"], ", ".join(op["inter_vars"])] for op in ops]
         print(format_table(["op", "kind", "pack", "inter-vars"], rows, left=4))
+    for pack in sorted({op["pack"] for op in ops if op["kind"] == Described().kind}):
+        note = f"{pack} has ops that no manifest describes; `dj pack sync` in the pack writes one."
+        print(f"dj: {printable(note)}", file=sys.stderr)
     return 0
 
 

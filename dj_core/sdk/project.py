@@ -14,9 +14,10 @@ from packaging.utils import canonicalize_name
 
 from dj_core.contracts.errors import UsageError, describe_error
 from dj_core.packs.classes import classes_in, forget_modules, modules_of
-from dj_core.packs.discovery import Groups
+from dj_core.packs.discovery import Groups, packages_of
 
 PYPROJECT = "pyproject.toml"
+NEEDS_PACKAGE = "the modules and the manifest belong in a folder with an __init__.py"
 
 
 @dataclass(frozen=True)
@@ -51,16 +52,21 @@ class Project:
     @property
     def package(self) -> str:
         named = self.document.get("tool", {}).get("dj", {}).get("package")
-        return str(named or self.name.replace("-", "_"))
+        guesses = [self.name.replace("-", "_"), *packages_of(self.groups)]
+        return str(named or next(filter(self._folder_of, guesses), guesses[0]))
+
+    def _folder_of(self, package: str) -> Path | None:
+        folders = (self.folder / "src" / package, self.folder / package)
+        found = (folder for folder in folders if (folder / "__init__.py").is_file())
+        return next(found, None) if package.isidentifier() else None
 
     @property
     def package_folder(self) -> Path:
-        for root in (self.folder / "src", self.folder):
-            if self.package.isidentifier() and (root / self.package / "__init__.py").is_file():
-                return root / self.package
+        if folder := self._folder_of(self.package):
+            return folder
         raise UsageError(
-            f"{self.folder} has no package '{self.package}', nor has its src/; name the "
-            f'top-level package in {PYPROJECT}, as package = "NAME" under [tool.dj]'
+            f"{self.folder} has no package '{self.package}', nor has its src/; {NEEDS_PACKAGE}. "
+            f'If it has another name, write package = "NAME" under [tool.dj] in {PYPROJECT}'
         )
 
     @property

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.packs.discovery import Groups, discover, packages_of
 from dj_core.packs.manifest import MANIFEST
-from dj_core.sdk.project import Project, import_classes
+from dj_core.sdk.project import NEEDS_PACKAGE, Project, import_classes
 from dj_core.sdk.wheels import read_wheel
 
 
@@ -38,8 +38,13 @@ class Target:
                 f"'{reference}' is no folder with a pyproject.toml, no wheel and no installed "
                 f"pack.{did_you_mean(str(reference), packs)}"
             )
-        if pack.problem or not pack.folders:
-            raise UsageError(f"{pack.name}: {pack.problem or 'its package is gone; reinstall it'}")
+        if pack.problem:
+            raise UsageError(f"{pack.name}: {pack.problem}")
+        if not pack.folders:
+            raise UsageError(
+                f"{pack.name}: its entry points name no installed package; {NEEDS_PACKAGE}. "
+                "If it had one, reinstall it"
+            )
         return cls(pack.name, pack.groups, _main(pack.folders), scratch)
 
     @classmethod
@@ -50,8 +55,8 @@ class Target:
         folders = [root / p for p in packages_of(wheel.groups) if p.isidentifier()]
         if not (folders := [folder for folder in folders if folder.is_dir()]):
             raise UsageError(
-                f"{path} has no package that a `dj.` entry point names; run `dj pack sync` in the "
-                "pack, and build it again"
+                f"{path} has no package that a `dj.` entry point names; {NEEDS_PACKAGE}. "
+                "Run `dj pack sync` in the pack, and build it again"
             )
         return cls(wheel.name, wheel.groups, _main(folders), scratch)
 

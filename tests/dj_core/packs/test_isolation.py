@@ -51,6 +51,23 @@ def test_entry_points_alone_make_a_usable_pack(bench, cli):
     (bench.install("dj-acme", a_filter()) / "dj_manifest.json").unlink()
     assert mark("shout_filter") == 1
     assert json.loads(cli("ops", "shout_filter", "--json").out)[0]["inter_vars"] == ["words"]
+    assert "dj pack sync" in cli("ops", "shout_filter").err
+    assert not cli("ops", "words_num_filter").err
+
+
+def test_a_package_need_not_be_named_after_its_pack(bench, cli):
+    folder = bench.folder("dj-acme", a_filter())
+    edit(folder / "pyproject.toml", 'name = "dj-acme"', 'name = "acme-ops"')
+    (folder / "dj_acme/dj_manifest.json").unlink()
+    cli("pack", "sync", folder)
+    assert "shout_filter" in json.loads((folder / "dj_acme/dj_manifest.json").read_text())["ops"]
+
+
+def test_a_pack_of_one_module_runs_and_is_told_what_the_kit_needs(bench, cli):
+    package = bench.install("dj-acme", a_filter())
+    (package / "__init__.py").rename(package.with_suffix(".py"))
+    assert mark("shout_filter") == 1
+    assert "folder with an __init__.py" in cli("pack", "check", "dj-acme", status=2).err
 
 
 def test_a_missing_dependency_is_named(bench):
