@@ -36,7 +36,12 @@ def video_stream(file: ContainerFile, container: "InputContainer") -> Any:
 
 
 def frame_rate(stream: Any) -> Fraction:
-    return Fraction(stream.average_rate or stream.guessed_rate or _FALLBACK_FPS)
+    from av.format import Flags
+
+    # A raw stream has no times to average, so its average is only the demuxer's default.
+    is_raw = stream.container.format.flags & Flags.no_timestamps.value
+    stated = stream.codec_context.framerate if is_raw else None
+    return Fraction(stated or stream.average_rate or stream.guessed_rate or _FALLBACK_FPS)
 
 
 class Decoder:

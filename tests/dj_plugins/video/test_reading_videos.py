@@ -45,7 +45,7 @@ def test_seeking_finds_the_frames_that_decoding_everything_does(clips, kind, hun
 def test_headers_and_key_frames(clips, kind):
     video = LoadedVideo("clip", clips[kind])
     assert (video.width, video.height, video.frame_count) == (64, 48, 35)
-    assert kind == "h264" or video.duration == pytest.approx(3.5)
+    assert video.duration == pytest.approx(3.5)
     assert same(video.key_frames(), [frame for frame in decoded(clips[kind]) if frame[1]])
     video.release()
 
