@@ -44,15 +44,15 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
             data, suffix = self._blurred(image)
             if image.data is None:
                 write_bytes(path := self.new_path(image, row, self.save_dir, suffix), data)
-                entries[at] = self.entry_like(entries[at], path)
-                update[self.image_key] = self.field_like(row.get(self.image_key), entries)
+                entries[at] = self._entry_like(entries[at], path)
+                update[self.image_key] = self._field_like(row.get(self.image_key), entries)
                 update[SOURCE_FILE] = self.origins(row, images)
             elif at < len(held) and held[at]:
                 held[at] = data
-                update[self.image_bytes_key] = self.field_like(row.get(self.image_bytes_key), held)
+                update[self.image_bytes_key] = self._field_like(row.get(self.image_bytes_key), held)
             else:
                 entries[at] = entries[at] | {"bytes": data} if type(entries[at]) is dict else data
-                update[self.image_key] = self.field_like(row.get(self.image_key), entries)
+                update[self.image_key] = self._field_like(row.get(self.image_key), entries)
         return update
 
     def _picks(self, image: LoadedImage) -> bool:

@@ -67,12 +67,12 @@ class ReplacingMapper(FileMapper):
         return known if len(known) == len(files) else [file.name for file in files]
 
     @staticmethod
-    def field_like(value: Any, entries: list[Any]) -> Any:
+    def _field_like(value: Any, entries: list[Any]) -> Any:
         """New entries in the form of the field that they replace: a lone file stays one."""
         return entries if isinstance(value, list | tuple) else entries[0]
 
     @staticmethod
-    def entry_like(entry: Any, path: Path) -> Any:
+    def _entry_like(entry: Any, path: Path) -> Any:
         """A new file in the form of the entry that it replaces, so a column keeps its type."""
         if isinstance(entry, dict):
             return entry | {"path": str(path)} | ({"bytes": None} if "bytes" in entry else {})

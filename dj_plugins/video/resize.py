@@ -48,8 +48,8 @@ class VideoResizeResolutionMapper(UsesVideos, ReplacingMapper):
                 path = self.new_path(video, row, self.save_dir, output_suffix(video))
                 if not transcode(video, path, size):
                     raise video.undecodable()
-                entries[at] = self.entry_like(entries[at], path)
-                update[self.video_key] = self.field_like(row.get(self.video_key), entries)
+                entries[at] = self._entry_like(entries[at], path)
+                update[self.video_key] = self._field_like(row.get(self.video_key), entries)
                 update[SOURCE_FILE] = self.origins(row, videos)
         return update
 

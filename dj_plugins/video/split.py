@@ -83,7 +83,7 @@ class VideoSplitByDurationMapper(UsesVideos, TokenParams, ReplacingMapper):
                 paths.append(path)
         if not paths:
             raise video.undecodable()
-        return [path.read_bytes() if as_bytes else self.entry_like(entry, path) for path in paths]
+        return [path.read_bytes() if as_bytes else self._entry_like(entry, path) for path in paths]
 
     def _spans(self, duration: Fraction) -> Iterator[tuple[Fraction, Fraction | None]]:
         length = Fraction(str(self.split_duration))
