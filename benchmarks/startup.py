@@ -14,7 +14,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
-from compare import timed
+from timing import timed
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "dj-quality"
 COMMANDS = ["--help", "ops", "ops words_num_filter"]
