@@ -2,7 +2,7 @@
 
 from dj_core.plan.passes.context import Profile
 
-_LARGEST_PIECE = 2 << 20
+_LARGEST_PIECE = 4 << 20
 _SMALLEST_PIECE = 4 << 10
 _SMALLEST_SLOW_PIECE = 128
 _PIECES_PER_WORKER = 8

@@ -64,7 +64,7 @@ def test_cgroup_limits(tmp_path, membership, files):
 
 
 def test_pieces_and_batches_adapt_to_the_probe():
-    assert piece_bytes(GB, 2, Profile({0: 1e-6}), 100) == 2 << 20
+    assert piece_bytes(GB, 2, Profile({0: 1e-6}), 100) == 4 << 20
     assert piece_bytes(GB, 2, Profile({0: 0.01}), 100) == 50_000
     assert batch_rows(Profile(memory_per_row=10), GB) is None
     assert batch_rows(Profile(memory_per_row=GB / 64), GB) == 16
