@@ -24,7 +24,6 @@ COMMANDS = {
 }
 
 _INTERRUPTED = 130
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 def parser_for(command: str) -> ArgumentParser:
@@ -109,8 +108,7 @@ def console() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Or pydantic reads the entry points of every distribution, and fails on a malformed one.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    # Start-up makes many objects and no garbage, and at the end nothing needs collecting.
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = main()
+    # Spares the exit a last collection.
     gc.freeze()
     sys.exit(status)

@@ -1,5 +1,6 @@
 """`dj run`."""
 
+import gc
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -13,10 +14,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def main(arguments: Namespace, overrides: list[str]) -> int:
-    from dj_core.api.pipeline import run
-    from dj_core.cli.summary import summarize
+    # Start-up makes many objects and no garbage.
+    gc.disable()
+    try:
+        from dj_core.api.pipeline import run
+        from dj_core.cli.summary import summarize
 
-    recipe = recipe_from(arguments, overrides)
+        recipe = recipe_from(arguments, overrides)
+        gc.freeze()
+    finally:
+        gc.enable()
     report = run(recipe, progress=True)
     print(summarize(report), file=sys.stderr if recipe.settings.export_path == "-" else sys.stdout)
     return report.exit_status
