@@ -1,6 +1,6 @@
 """The `loaded_audios` inter-var."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -76,15 +76,29 @@ class LoadedAudio(ContainerFile):
             DECODED.put(self, samples, size, self.budget)
         return samples
 
-    def blocks(self) -> Iterator[Samples]:
-        """Yield the same samples as `samples()` in small blocks, for a file of any length."""
+    def blocks(
+        self, sampling_rate: int | None = None, seconds: float | None = None
+    ) -> Iterator[Samples]:
+        """Yield the mean of the channels in blocks, which suits a file of any length.
+
+        The samples are at `sampling_rate`, or else at the file's own rate. With `seconds`, every
+        block but the last is that long, to the nearest sample. Without it, blocks are small.
+        """
+        rate = self.sample_rate if sampling_rate is None else sampling_rate
+        if rate < 1 or (seconds is not None and seconds * rate < 1):
+            raise ValueError(f"blocks of {seconds} seconds at {rate} Hz would hold no samples")
+        blocks = map(_mono, self._resampled(rate))
+        return blocks if seconds is None else of_size(blocks, round(seconds * rate))
+
+    def _resampled(self, rate: int) -> Iterator[Any]:
         from av import AudioResampler
 
         # A resampler takes one kind of frame, and files that were joined may have several.
-        for _, frames in groupby(self._frames(), _frame_kind):
-            to_floats = AudioResampler("fltp", rate=self.sample_rate)
-            for frame in chain(frames, [None]):
-                yield from map(_mono, to_floats.resample(frame))
+        with self.naming_errors():
+            for _, frames in groupby(self._frames(), _frame_kind):
+                to_floats = AudioResampler("fltp", rate=rate)
+                for frame in chain(frames, [None]):
+                    yield from to_floats.resample(frame)
 
     def _frames(self) -> Iterator[Any]:
         from av import InvalidDataError
@@ -147,6 +161,19 @@ def _frame_kind(frame: Any) -> tuple[str, str, int]:
 def _mono(frame: Any) -> Samples:
     mono: Samples = frame.to_ndarray().mean(axis=0, dtype=np.float32)
     return mono
+
+
+def of_size(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
+    """Yield the same samples in blocks of `size`, of which the last may be shorter."""
+    waiting, count = list[Samples](), 0
+    for block in blocks:
+        waiting.append(block)
+        if (count := count + len(block)) >= size:
+            joined, whole = np.concatenate(waiting), count - count % size
+            waiting, count = [joined[whole:].copy()], count - whole
+            yield from (joined[at : at + size] for at in range(0, whole, size))
+    if count:
+        yield np.concatenate(waiting)
 
 
 class AudioParams(MediaParams):

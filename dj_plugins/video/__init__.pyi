@@ -1,5 +1,6 @@
 from .dedup import VideoDeduplicator as VideoDeduplicator
 from .extract import VideoExtractFramesMapper as VideoExtractFramesMapper
+from .filters import Backend as Backend
 from .filters import VideoAspectRatioFilter as VideoAspectRatioFilter
 from .filters import VideoDurationFilter as VideoDurationFilter
 from .filters import VideoResolutionFilter as VideoResolutionFilter
@@ -13,6 +14,8 @@ from .loaded import UsesVideos as UsesVideos
 from .motion import VideoMotionScoreFilter as VideoMotionScoreFilter
 from .resize import VideoResizeResolutionMapper as VideoResizeResolutionMapper
 from .sampled import FrameSample as FrameSample
+from .sampled import KeyedBySampling as KeyedBySampling
 from .sampled import SampledFrames as SampledFrames
+from .sampled import Sampling as Sampling
 from .sampled import UsesFrames as UsesFrames
 from .split import VideoSplitByDurationMapper as VideoSplitByDurationMapper

@@ -28,6 +28,23 @@ def test_samples_are_the_mean_of_the_channels_and_read_only(tmp_path):
     audio.release()
 
 
+@pytest.mark.parametrize("rate", [4000, 8000, 16_000, 44_100])
+@pytest.mark.parametrize("seconds", [0.01, 0.75, 1, 30])
+def test_blocks_have_the_rate_and_the_length_asked_for(tmp_path, rate, seconds):
+    def wave(rate):
+        return np.sin(2 * np.pi * 440 * np.arange(2 * rate) / rate) / 2
+
+    audio = LoadedAudio("a", write_wave(tmp_path / "a.wav", (wave(8000) * 32768).astype(np.int16)))
+    *whole, last = blocks = list(audio.blocks(rate, seconds))
+    assert all(len(block) == round(rate * seconds) for block in whole)
+    assert 0 < len(last) <= round(rate * seconds)
+    assert {block.dtype.name for block in blocks} == {"float32"}
+    samples, inner = np.concatenate(blocks), slice(rate // 100, -rate // 100)
+    assert len(samples) == 2 * rate
+    assert np.abs(samples - wave(rate))[inner].max() < 1e-3
+    audio.release()
+
+
 @pytest.mark.parametrize(
     ("name", "codec"),
     [
