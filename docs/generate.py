@@ -59,7 +59,10 @@ def default_of(field: FieldInfo) -> str:
 def fields_table(model: type[BaseModel], without: Iterable[str] = ()) -> str:
     docs = field_docs(model)
     fields = {name: field for name, field in model.model_fields.items() if name not in without}
-    rows = [[f"`{name}`", default_of(field), docs[name]] for name, field in fields.items()]
+    rows = [
+        [f"`{name}`", default_of(field), field.description or docs[name]]
+        for name, field in fields.items()
+    ]
     return table(["Key", "Default", "Meaning"], rows)
 
 

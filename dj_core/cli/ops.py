@@ -2,7 +2,9 @@
 
 import json
 import sys
+import textwrap
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import Any
 
 from dj_core.cli.table import format_table
@@ -11,6 +13,8 @@ from dj_core.contracts.terminal import printable
 from dj_core.packs.discovery import Pack, discover
 from dj_core.packs.manifest import Described
 from dj_core.packs.names import OPS
+
+_TEXT_WIDTH = 92
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -69,8 +73,18 @@ def _describe(pack: Pack, name: str) -> dict[str, Any]:
 
 def _page(op: dict[str, Any]) -> str:
     shares = f", shares {', '.join(op['inter_vars'])}" if op["inter_vars"] else ""
-    parameters = Described(params=op["params"]).parameters()
-    rows = [[name, default, type_] for name, type_, default in parameters]
-    params = format_table(["parameter", "default", "type"], rows, left=3) if rows else ""
     head = f"{op['name']} ({op['kind']} from {op['pack']} {op['version']}{shares})"
+    params = "\n".join(_parameter_lines(Described(params=op["params"])))
     return "\n\n".join(filter(None, [head, op["doc"], params]))
+
+
+def _parameter_lines(op: Described) -> Iterator[str]:
+    """Yield a table of the parameters, with each one's description under its row."""
+    if not op.params:
+        return
+    rows = [[name, default, type_] for name, type_, default in op.parameters()]
+    header, *lines = format_table(["parameter", "default", "type"], rows, left=3).split("\n")
+    yield header
+    for name, line in zip(op.params, lines, strict=True):
+        yield line
+        yield from (f"    {part}" for part in textwrap.wrap(op.description_of(name), _TEXT_WIDTH))

@@ -114,6 +114,16 @@ class Component(BaseModel):
             boundary = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])"
             cls.entry_name = re.sub(boundary, "_", cls.__name__).lower()
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        super().__pydantic_init_subclass__(**kwargs)
+        # Pydantic forgets the description of a parameter that a subclass gives a new default.
+        bases = [base.model_fields for base in cls.__bases__ if issubclass(base, BaseModel)]
+        for name, field in cls.model_fields.items():
+            if field.description is None:
+                inherited = (fields[name].description for fields in bases if name in fields)
+                field.description = next(filter(None, inherited), None)
+
     @model_validator(mode="before")
     @classmethod
     def _secrets_from_the_environment(cls, given: Any) -> Any:

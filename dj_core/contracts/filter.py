@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from pydantic import Field
 
 from dj_core.contracts.columns import ColumnLike, Mask, to_list
 from dj_core.contracts.fields import same_value
@@ -50,12 +51,17 @@ class Filter(Op):
     bounds: ClassVar[tuple[Bounds, ...]] = ()
     """The ranges that stats must lie in. Ranges of stats that a row lacks are passed over."""
 
-    min_closed_interval: bool = True
-    """Whether a value equal to the minimum passes."""
-    max_closed_interval: bool = True
-    """Whether a value equal to the maximum passes."""
-    reversed_range: bool = False
-    """Keep the values outside the range, and those on a closed end of it."""
+    min_closed_interval: bool = Field(
+        default=True, description="Whether a value equal to the minimum passes."
+    )
+    max_closed_interval: bool = Field(
+        default=True, description="Whether a value equal to the maximum passes."
+    )
+    reversed_range: bool = Field(
+        default=False,
+        description="Whether to keep the values outside the range instead, along with those on a "
+        "closed end of it.",
+    )
 
     def compute_stats(self, row: Row) -> Stats:
         """Return the row's stats by name."""

@@ -7,6 +7,7 @@ from inspect import iscoroutinefunction
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from pydantic import Field
 
 from dj_core.contracts.columns import ColumnLike, Indices, Mask
 from dj_core.contracts.errors import DjError, RowErrors
@@ -72,7 +73,11 @@ class Mapper(Op):
 class TextMapper(Mapper):
     """Maps one text to another. Write `transform`, and `may_change` for speed."""
 
-    text_key: Reads[Writes[str]] = "text"
+    text_key: Reads[Writes[str]] = Field(
+        default="text",
+        description="The field whose text is rewritten. It may be a dotted path, and a recipe may "
+        "give a list of them.",
+    )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

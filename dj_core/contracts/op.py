@@ -36,32 +36,52 @@ class Op(Component):
     tags: ClassVar[tuple[str, ...]] = ()
     """Short remarks that `dj explain` prints beside the op."""
 
-    text_key: str = "text"
-    """The field with the text; it may be a dotted path. A mapper also takes a list of them."""
-    batch_size: PositiveInt | None = None
-    """The most rows that this op sees at once."""
-    num_proc: Annotated[PositiveInt | None, BeforeValidator(_automatic)] = None
-    """The most workers for this op's stage."""
-    accelerator: Literal["cpu", "cuda"] | None = None
-    """`cpu` keeps an op that can use CUDA off the GPU."""
+    text_key: str = Field(
+        default="text", description="The field that holds the text. It may be a dotted path."
+    )
+    batch_size: PositiveInt | None = Field(
+        default=None, description="The most rows that this op sees at once. Null sets no limit."
+    )
+    num_proc: Annotated[PositiveInt | None, BeforeValidator(_automatic)] = Field(
+        default=None,
+        description="The most workers for this op's stage. Null, 0, -1 and `auto` set no limit.",
+    )
+    accelerator: Literal["cpu", "cuda"] | None = Field(
+        default=None, description="`cpu` keeps an op that can use CUDA off the GPU."
+    )
     num_cpus: float | None = Field(
-        default=None, ge=0, validation_alias=AliasChoices("num_cpus", "cpu_required")
+        default=None,
+        ge=0,
+        validation_alias=AliasChoices("num_cpus", "cpu_required"),
+        description="The cores that a worker needs for this op. Also `cpu_required`.",
     )
-    """The cores that a worker needs for it. Also `cpu_required`."""
     num_gpus: float | None = Field(
-        default=None, ge=0, validation_alias=AliasChoices("num_gpus", "gpu_required")
+        default=None,
+        ge=0,
+        validation_alias=AliasChoices("num_gpus", "gpu_required"),
+        description="The share of a GPU that a worker needs for this op. Also `gpu_required`.",
     )
-    """The share of a GPU that a worker needs for it. Also `gpu_required`."""
     memory: Annotated[ByteSize | None, BeforeValidator(_gigabytes)] = Field(
-        default=None, validation_alias=AliasChoices("memory", "mem_required")
+        default=None,
+        validation_alias=AliasChoices("memory", "mem_required"),
+        description="The memory that a worker needs for this op, such as `2GB`. A small number "
+        "without a unit is gigabytes. Also `mem_required`.",
     )
-    """The memory that a worker needs for it, such as `2GB`. Also `mem_required`."""
-    skip_op_error: bool = True
-    """False stops the run at the first row on which this op fails."""
-    max_concurrency: PositiveInt | None = None
-    """The most calls under way at once in the whole run. For an async op the default is 32."""
-    result_cache: bool | str | None = None
-    """Whether to cache this op's results, or where. It overrides the recipe's setting."""
+    skip_op_error: bool = Field(
+        default=True,
+        description="Whether a row on which this op fails is recorded as an error while the run "
+        "goes on. False stops the run at the first such row.",
+    )
+    max_concurrency: PositiveInt | None = Field(
+        default=None,
+        description="The most calls under way at once in the whole run. Null means 32 for an "
+        "async op, and no limit for any other.",
+    )
+    result_cache: bool | str | None = Field(
+        default=None,
+        description="Whether to cache this op's results, or the folder for them. Null follows "
+        "the recipe's setting.",
+    )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

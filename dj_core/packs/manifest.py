@@ -16,12 +16,17 @@ class Described(msgspec.Struct):
     summary: str = ""
     doc: str = ""
     params: dict[str, dict[str, Any]] = {}
-    """The JSON schema of each parameter, less those that every op has."""
+    """The JSON Schema of each parameter, with its description, less those that every op has."""
     shares: list[str] = []
 
     def parameters(self) -> list[tuple[str, str, str]]:
         """Return the name, the type and the default of each parameter, as text for a table."""
         return [(name, _type_of(it), _default_of(it)) for name, it in self.params.items()]
+
+    def description_of(self, parameter: str) -> str:
+        """Return what a parameter means, on one line. It is empty if the pack does not say."""
+        description = self.params[parameter].get("description")
+        return " ".join(description.split()) if isinstance(description, str) else ""
 
 
 class Manifest(msgspec.Struct):

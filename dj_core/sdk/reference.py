@@ -53,8 +53,11 @@ def _entry(name: str, member: Described) -> Iterator[str]:
     if member.doc:
         yield _prose(member.doc)
     if member.params:
-        rows = [list(map(_code, parameter)) for parameter in member.parameters()]
-        yield _table(["Parameter", "Type", "Default"], rows)
+        rows = [
+            [*map(_code, (parameter, type_, default)), _prose(member.description_of(parameter))]
+            for parameter, type_, default in member.parameters()
+        ]
+        yield _table(["Parameter", "Type", "Default", "Meaning"], rows)
 
 
 def _prose(text: str) -> str:

@@ -98,6 +98,8 @@ def describe(cls: Any) -> Described:
         if name not in common or field.default != common[name].default:
             params[name] = _plain(schema.get("properties", {}).get(name, {}), schema.get("$defs"))
             params[name].pop("title", None)
+            if field.description:
+                params[name]["description"] = cleandoc(field.description)
             if "default" not in params[name] and not field.is_required():
                 params[name]["optional"] = True
     doc = cleandoc(cls.__doc__ or "")

@@ -1,13 +1,16 @@
 """Checks a pack as a whole."""
 
+from typing import Any
+
 import pluggy
+from msgspec.structs import replace
 
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.packs import hooks
 from dj_core.packs.classes import entry_points_for
 from dj_core.packs.discovery import Groups
 from dj_core.packs.health import contract_problem, load_target
-from dj_core.packs.manifest import Manifest, parse_manifest
+from dj_core.packs.manifest import Described, Manifest, parse_manifest
 from dj_core.packs.names import HOOKS, MANIFEST
 from dj_core.sdk.examples import EXAMPLES_MODULE, examples_of
 from dj_core.sdk.installer import NoInstaller
@@ -76,17 +79,35 @@ def _same_entry_points(wanted: Groups, found: Groups, where: str, remedy: str) -
                 )
 
 
-def manifest(target: Target) -> None:
+def manifest(target: Target) -> str | None:
     """The manifest describes the classes as they are, for this contract version."""
     found, wanted = _manifest_of(target), manifest_for(target.classes, target.commands)
     if problem := contract_problem(target.name, found.contract_version):
         raise Failed(f"{target.name}: {problem}.", f"if you are its author, {_SYNC}")
     for ours, theirs in ((wanted.ops, found.ops), (wanted.inter_vars, found.inter_vars)):
         for name in sorted(ours | theirs):
-            if ours.get(name) != theirs.get(name):
+            if _undescribed(ours.get(name)) != _undescribed(theirs.get(name)):
                 raise Failed(f"{MANIFEST} is out of date for {name}.", _SYNC)
     if wanted.commands != found.commands:
         raise Failed(f"{MANIFEST} is out of date for the pack's commands.", _SYNC)
+    if (wanted.ops, wanted.inter_vars) != (found.ops, found.inter_vars):
+        return "its parameters' descriptions are out of date; `dj pack sync` renews them"
+    return None
+
+
+def _undescribed(member: Described | None) -> Described | None:
+    """Leave out the parameters' descriptions, which change when a pack's base classes do."""
+    if member is None:
+        return None
+    params = {name: _without_descriptions(schema) for name, schema in member.params.items()}
+    return replace(member, params=params)
+
+
+def _without_descriptions(schema: Any) -> Any:
+    if isinstance(schema, dict):
+        kept = (k for k, v in schema.items() if k != "description" or not isinstance(v, str))
+        return {key: _without_descriptions(schema[key]) for key in kept}
+    return list(map(_without_descriptions, schema)) if isinstance(schema, list) else schema
 
 
 def _manifest_of(target: Target) -> Manifest:
