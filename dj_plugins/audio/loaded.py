@@ -197,3 +197,8 @@ class UsesAudios(AudioParams):
     """Gives an op or inter-var `self.audios` and the parameters that go with it."""
 
     audios = Shared(LoadedAudios)
+
+    @property
+    def media_fields(self) -> tuple[str, ...]:
+        """The field that a `ReplacingMapper` writes."""
+        return (self.audio_key,)

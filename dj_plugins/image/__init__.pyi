@@ -6,3 +6,4 @@ from .filters import ImageSizeFilter as ImageSizeFilter
 from .loaded import LoadedImage as LoadedImage
 from .loaded import LoadedImages as LoadedImages
 from .loaded import UsesImages as UsesImages
+from .transparency import flattened as flattened

@@ -1,17 +1,15 @@
 """Blurring images."""
 
-import base64
 import io
 import random
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from dj_core import Access, Mapped, Row
+from dj_core import Mapped, Row
 from dj_plugins.image.loaded import LoadedImage, UsesImages
-from dj_plugins.media.outputs import SOURCE_FILE, ReplacingMapper, write_bytes
-from dj_plugins.media.sources import listed
+from dj_plugins.media import NewMedia, ReplacingMapper
 
 _SUFFIXES = {"JPEG": ".jpg", "PNG": ".png", "WEBP": ".webp", "BMP": ".bmp", "TIFF": ".tiff"}
 _FORMATS_WITH_ALPHA = ("PNG", "WEBP", "TIFF")
@@ -33,34 +31,8 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
     radius: float = Field(2, ge=0)
     seed: int | None = None
 
-    def declared_access(self) -> Access:
-        return super().declared_access() | Access.of(writes=[self.image_key, self.image_bytes_key])
-
     def process(self, row: Row) -> Mapped:
-        images = row[self.images]
-        entries = list(listed(row.get(self.image_key)))
-        held = list(listed(row.get(self.image_bytes_key)))
-        update: dict[str, Any] = {}
-        for at, image in enumerate(images):
-            if not self._picks(image):
-                continue
-            data, suffix = self._blurred(image)
-            if image.data is None:
-                write_bytes(path := self.new_path(image, row, self.save_dir, suffix), data)
-                entries[at] = self._entry_like(entries[at], path)
-                update[self.image_key] = self._field_like(row.get(self.image_key), entries)
-                update[SOURCE_FILE] = self.origins(row, images)
-            elif at < len(held) and held[at]:
-                held[at] = _encoded_like(held[at], data)
-                update[self.image_bytes_key] = self._field_like(row.get(self.image_bytes_key), held)
-            else:
-                entry = entries[at]
-                if type(entry) is dict:
-                    entries[at] = entry | {"bytes": _encoded_like(entry["bytes"], data)}
-                else:
-                    entries[at] = data
-                update[self.image_key] = self._field_like(row.get(self.image_key), entries)
-        return update
+        return self.replace_files(row, row[self.images], self._blurred)
 
     def _picks(self, image: LoadedImage) -> bool:
         if self.seed is None:
@@ -68,10 +40,11 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
         identity = image.data or image.name.encode(errors="surrogatepass")
         return random.Random(b"%d %b" % (self.seed, identity)).random() < self.p
 
-    def _blurred(self, image: LoadedImage) -> tuple[bytes, str]:
-        """Return the new file and its suffix. Rare formats become PNG."""
+    def _blurred(self, image: LoadedImage) -> NewMedia | None:
         from PIL import Image, ImageFilter
 
+        if not self._picks(image):
+            return None
         blur = {
             "mean": ImageFilter.BLUR(),
             "box": ImageFilter.BoxBlur(self.radius),
@@ -89,9 +62,4 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
         pixels.save(encoded, kind, **metadata)
         suffix = Path(image.name).suffix
         fits = Image.registered_extensions().get(suffix.lower()) == kind
-        return encoded.getvalue(), suffix if fits else _SUFFIXES[kind]
-
-
-def _encoded_like(old: Any, data: bytes) -> str | bytes:
-    """Return the new bytes as base64 if the row held the old ones that way, as JSON does."""
-    return base64.b64encode(data).decode() if isinstance(old, str) else data
+        return NewMedia(encoded.getvalue(), suffix if fits else _SUFFIXES[kind])

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from dj_core import Mask, Row
 from dj_plugins.image.loaded import UsesImages
-from dj_plugins.media.dedup import MediaDeduplicator, distinct
-from dj_plugins.media.needs import require
+from dj_plugins.media import MediaDeduplicator, distinct, require
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -2,7 +2,7 @@
 
 from dj_core import Bounds, Row, Stats
 from dj_plugins.image.loaded import UsesImages
-from dj_plugins.media.filters import FileSizeFilter, MediaFilter, ShapeFilter
+from dj_plugins.media import FileSizeFilter, MediaFilter, ShapeFilter
 
 
 class ImageAspectRatioFilter(UsesImages, MediaFilter):

@@ -5,9 +5,11 @@ Anything unusual or damaged gives `None`, and is then left to Pillow.
 
 import re
 import struct
+from collections.abc import Callable
 from zlib import crc32
 
-from dj_plugins.media.files import ReadAt
+ReadAt = Callable[[int, int], bytes]
+"""Reads a file: given an offset and a count, it returns the bytes."""
 
 Header = tuple[int, int, int]
 """Stored width, stored height and EXIF orientation."""

@@ -12,10 +12,7 @@ from dj_core import ReadsOptional, Row, Shared
 from dj_plugins.image.headers import Header, quick_header
 from dj_plugins.image.metadata import ORIENTATION_TAG, save_options
 from dj_plugins.image.transparency import flattened
-from dj_plugins.media.budget import DECODED
-from dj_plugins.media.files import MediaFile
-from dj_plugins.media.needs import require
-from dj_plugins.media.sources import LoadedFiles, PixelParams, files_of
+from dj_plugins.media import DECODED, LoadedFiles, MediaFile, PixelParams, files_of, require
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -196,3 +193,8 @@ class UsesImages(ImageParams):
     """Gives an op or inter-var `self.images` and the parameters that go with it."""
 
     images = Shared(LoadedImages)
+
+    @property
+    def media_fields(self) -> tuple[str, ...]:
+        """The fields that a `ReplacingMapper` writes: the entries, and the bytes beside them."""
+        return self.image_key, self.image_bytes_key

@@ -15,6 +15,7 @@ class Budget:
         self._lock = threading.RLock()
 
     def get(self, owner: object) -> Any:
+        """Return what is kept for `owner`, or `None`."""
         return self._held.get(owner, (None, 0))[0]
 
     def make_room(self, size: int, limit: int) -> bool:
@@ -28,6 +29,7 @@ class Budget:
         return True
 
     def put(self, owner: object, value: Any, size: int, limit: int) -> None:
+        """Keep a value of `size` bytes for `owner`, if it can fit within `limit`."""
         with self._lock:
             self.drop(owner)
             if self.make_room(size, limit):
@@ -35,9 +37,11 @@ class Budget:
                 self.used += size
 
     def drop(self, owner: object) -> None:
+        """Forget what is kept for `owner`."""
         if owner in self._held:
             with self._lock:
                 self.used -= self._held.pop(owner, (None, 0))[1]
 
 
 DECODED: Final = Budget()
+"""This process's cache of decoded media, whose limit is the parameter `media_memory`."""

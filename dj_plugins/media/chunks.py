@@ -13,18 +13,39 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Caption:
+    """One chunk of a row's text, without its special tokens."""
+
     text: str
     files: slice
     """The row's files that the text is about."""
 
 
 class TokenParams(Params):
-    image_special_token: str = Field("<__dj__image>", min_length=1)
-    audio_special_token: str = Field("<__dj__audio>", min_length=1)
-    video_special_token: str = Field("<__dj__video>", min_length=1)
-    eoc_special_token: str = Field("<|__dj__eoc|>", min_length=1)
+    """The special tokens that tie a row's text to its files, and methods that read them."""
+
+    image_special_token: str = Field(
+        default="<__dj__image>",
+        min_length=1,
+        description="The token that stands for an image in the text.",
+    )
+    audio_special_token: str = Field(
+        default="<__dj__audio>",
+        min_length=1,
+        description="The token that stands for a recording in the text.",
+    )
+    video_special_token: str = Field(
+        default="<__dj__video>",
+        min_length=1,
+        description="The token that stands for a video in the text.",
+    )
+    eoc_special_token: str = Field(
+        default="<|__dj__eoc|>",
+        min_length=1,
+        description="The token that ends a chunk of the text.",
+    )
 
     def without_tokens(self, text: str) -> str:
+        """Return the text without any of the special tokens."""
         for name in TokenParams.model_fields:
             text = text.replace(getattr(self, name), "")
         return text.strip()

@@ -88,6 +88,7 @@ class ContainerFile(MediaFile):
         self.check_length(float(reached * stream.time_base), _stated_end(container, stream))
 
     def check_length(self, reached: float, stated: float) -> None:
+        """Fail if the file ends well before the second that its header states."""
         if reached < stated - _SHORTFALL_SECONDS:
             raise self.error(
                 f"is truncated: it ends after {reached:.2f} of {stated:.2f} seconds; "
@@ -96,10 +97,12 @@ class ContainerFile(MediaFile):
 
 
 def format_of(container: "InputContainer") -> str:
+    """Return FFmpeg's name for the container's format, such as `mov` or `matroska`."""
     return container.format.name.partition(",")[0]
 
 
 def is_indexed(container: "InputContainer") -> bool:
+    """Return whether a seek in the container finds a key frame."""
     return format_of(container) in INDEXED_FORMATS
 
 

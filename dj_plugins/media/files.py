@@ -96,6 +96,7 @@ class MediaFile:
         return self._size
 
     def read_at(self, offset: int, count: int) -> bytes:
+        """Return up to `count` bytes from `offset`."""
         if self.data is not None and self._size >= 0:
             return self.data[offset : offset + count]
         with _descriptor_lock:
@@ -119,6 +120,7 @@ class MediaFile:
             )
 
     def error(self, problem: str) -> MediaError:
+        """Return an error that names this file, for the caller to raise."""
         return MediaError(f"{self.path or self.name}: {problem}")
 
     @contextmanager
@@ -133,11 +135,13 @@ class MediaFile:
             raise self.error(f"cannot be decoded ({cause}); replace the file") from error
 
     def oversized(self, what: str) -> MediaError:
+        """Return the error for a picture that has more than `max_pixels`."""
         return self.error(
             f"{what} is over the limit of {self.max_pixels:,} pixels; raise max_pixels to allow it"
         )
 
     def check_pixels(self, width: int, height: int) -> None:
+        """Fail if a picture of this size has more than `max_pixels`."""
         if width * height > self.max_pixels:
             raise self.oversized(f"{width}x{height}")
 

@@ -11,8 +11,10 @@ Range = tuple[str, Any, Any]
 """A stat, with its lower and upper bound."""
 
 Reduction = Literal["avg", "max", "min"]
+"""A way to make one score of several."""
 
 UNLIMITED = 2**63 - 1
+"""The default of an upper bound that nothing exceeds."""
 
 
 def reduced(scores: Any, mode: Reduction) -> float:

@@ -9,6 +9,7 @@ MAX_POINTER_BYTES: Final = 1024
 POINTER_PROBLEM: Final = (
     "is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
 )
+"""What to say of a Git LFS pointer, after its name."""
 
 _FIRST_LINES = (
     b"version https://git-lfs.github.com/spec/",
@@ -21,6 +22,7 @@ def is_pointer(content: bytes) -> bool:
 
 
 def is_pointer_file(path: os.PathLike[str]) -> bool:
+    """Return whether a file is the pointer that a clone has in place of a Git LFS file."""
     if not os.path.isfile(path) or os.path.getsize(path) >= MAX_POINTER_BYTES:
         return False
     with open(path, "rb") as file:

@@ -3,18 +3,16 @@
 import errno
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 import xxhash
 
-from dj_core import Access, DjError, Mapper, Op, Row
+from dj_core import DjError, Mapper, Op, Row
 from dj_plugins.media.files import MediaFile
-from dj_plugins.media.sources import listed
 
-SOURCE_FILE: Final = "__dj__source_file__"
 PRODUCED_DATA: Final = "__dj__produced_data__"
 
 _LONGEST_STEM = 120
@@ -22,7 +20,7 @@ _FULL_DISK = (errno.ENOSPC, errno.EDQUOT)
 
 
 class FileMapper(Mapper):
-    """A mapper that writes files."""
+    """A mapper that writes files. To replace a row's media, inherit `ReplacingMapper` instead."""
 
     abstract = True
     side_effect_free = False
@@ -50,35 +48,6 @@ class FileMapper(Mapper):
         return beside / PRODUCED_DATA / self.entry_name
 
 
-class ReplacingMapper(FileMapper):
-    """A mapper that puts new files in the place of a row's, and records where they came from."""
-
-    abstract = True
-
-    save_dir: str | None = None
-
-    def declared_access(self) -> Access:
-        return super().declared_access() | Access.of(optional=[SOURCE_FILE], writes=[SOURCE_FILE])
-
-    @staticmethod
-    def origins(row: Row, files: Sequence[MediaFile]) -> list[Any]:
-        """Return the original that each file was made from, or its own name if it is one."""
-        known = listed(row.get(SOURCE_FILE))
-        return known if len(known) == len(files) else [file.name for file in files]
-
-    @staticmethod
-    def _field_like(value: Any, entries: list[Any]) -> Any:
-        """Return the entries as a list, or as a single one if the old value was not a list."""
-        return entries if isinstance(value, list | tuple) else entries[0]
-
-    @staticmethod
-    def _entry_like(entry: Any, path: Path) -> Any:
-        """Return a new file in the form of the old entry, so that the column keeps its type."""
-        if isinstance(entry, dict):
-            return entry | {"path": str(path)} | ({"bytes": None} if "bytes" in entry else {})
-        return path.read_bytes() if isinstance(entry, bytes | bytearray | memoryview) else str(path)
-
-
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yield a hidden file to write, and rename it to `path` only if the block succeeds."""
@@ -101,6 +70,7 @@ def writing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, data: bytes) -> str:
+    """Write a file that appears only when it is whole, and return its path."""
     with writing(path) as draft:
         draft.write_bytes(data)
     return str(path)

@@ -1,4 +1,4 @@
-"""Generates small media files for the conformance kit's examples."""
+"""Generates small media files for tests and for the conformance kit's examples."""
 
 import wave
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,6 +36,7 @@ def tone(seconds: float, seed: int = 0) -> NDArray[np.int16]:
 
 
 def write_image(path: Path, pixels: Pixels, **options: Any) -> str:
+    """Write an image in the format of the path's extension. The options are Pillow's."""
     from PIL.Image import fromarray
 
     fromarray(pixels).save(path, **options)
@@ -43,6 +44,7 @@ def write_image(path: Path, pixels: Pixels, **options: Any) -> str:
 
 
 def write_wave(path: Path, samples: NDArray[np.int16]) -> str:
+    """Write a mono WAV file of 8,000 samples a second, and return its path."""
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, _RATE, 0, "NONE", ""))
         file.writeframes(samples.tobytes())

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from dj_core import ByteSize, FieldError, InterVar, Row, Shared
 from dj_plugins.media.budget import DEFAULT_BUDGET
@@ -22,15 +22,30 @@ class Params(BaseModel):
 
 
 class MediaParams(Params):
-    media_memory: ByteSize = DEFAULT_BUDGET
+    """The parameter of every op and inter-var that decodes media."""
+
+    media_memory: ByteSize = Field(
+        default=DEFAULT_BUDGET,
+        description="The memory in which one worker keeps decoded media for later ops, in bytes "
+        "or as a size such as `1GB`.",
+    )
 
 
 class PixelParams(MediaParams):
-    max_pixels: PositiveInt = MAX_PIXELS
+    """The parameters of every op and inter-var that decodes images or frames."""
+
+    max_pixels: PositiveInt = Field(
+        default=MAX_PIXELS,
+        description="The most pixels that an image or a frame may have. A larger one is not "
+        "decoded, and its row is an error.",
+    )
 
 
 class LoadedFiles(InterVar[tuple[F, ...]]):
-    """An inter-var with one lazy item for each file of a row."""
+    """An inter-var with one `MediaFile` for each file of a row. `compute` calls `files_of`.
+
+    The files are closed, and what they decoded is dropped, when the batch is done.
+    """
 
     abstract = True
 
@@ -58,17 +73,24 @@ def listed(value: Any) -> list[Any]:
 
 
 def files_of(
-    cls: type[F], row: Row, key: str, entries: Any, held: Any, max_pixels: int, budget: int
+    cls: type[F],
+    row: Row,
+    key: str,
+    entries: Any,
+    held: Any = None,
+    max_pixels: int = MAX_PIXELS,
+    budget: int = DEFAULT_BUDGET,
 ) -> tuple[F, ...]:
-    """Return the files in `entries`, which is the value of the field `key`.
+    """Return a `cls` for each file in `entries`, which is the value of the field `key`.
 
+    An entry is a path, bytes or `{bytes, path}`, alone or in a list. Nothing is read yet.
     Where `held` has bytes at the same position, those are read instead of the path.
     """
     folder = _folder_of(row.file)
     files: list[F] = []
     for entry, data in zip_longest(listed(entries), listed(held)):
         if data is not None:
-            data = _held_bytes(data)
+            data = held_bytes(data)
         if entry.__class__ is not str or not entry:
             entry, data = _unpacked(entry, data, f"{key}[{len(files)}]")
         path = "" if data is not None else entry if entry[0] == "/" else folder + entry
@@ -81,7 +103,7 @@ def _folder_of(data_file: str) -> str:
     return os.path.join(os.path.dirname(data_file), "")
 
 
-def _held_bytes(value: Any) -> bytes | None:
+def held_bytes(value: Any) -> bytes | None:
     if isinstance(value, str):
         # JSON has no bytes, so it holds them as base64.
         try:
@@ -95,7 +117,7 @@ def _unpacked(entry: Any, data: bytes | None, place: str) -> tuple[str, bytes | 
     """Return the name and the bytes of an entry that is not a plain path."""
     name = entry
     if isinstance(entry, dict):
-        name, data = entry.get("path"), data or _held_bytes(entry.get("bytes"))
+        name, data = entry.get("path"), data or held_bytes(entry.get("bytes"))
     elif isinstance(entry, bytes | bytearray | memoryview):
         data = bytes(entry)
     if name and isinstance(name, str | os.PathLike):

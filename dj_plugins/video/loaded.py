@@ -166,3 +166,8 @@ class UsesVideos(VideoParams):
     """Gives an op or inter-var `self.videos` and the parameters that go with it."""
 
     videos = Shared(LoadedVideos)
+
+    @property
+    def media_fields(self) -> tuple[str, ...]:
+        """The field that a `ReplacingMapper` writes."""
+        return (self.video_key,)

@@ -7,7 +7,7 @@ from pydantic import PositiveInt, model_validator
 
 from dj_core import Access, Mapped, Row
 from dj_plugins.media.filters import UNLIMITED
-from dj_plugins.media.outputs import SOURCE_FILE, ReplacingMapper
+from dj_plugins.media.replacing import SOURCE_FILE, ReplacingMapper
 from dj_plugins.media.sources import listed
 from dj_plugins.video.encoding import output_suffix, transcode
 from dj_plugins.video.filters import UsesVideoSizes

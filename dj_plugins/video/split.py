@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from dj_core import Access, Mapped, Row, Writes
 from dj_plugins.media.chunks import TokenParams
-from dj_plugins.media.outputs import SOURCE_FILE, ReplacingMapper
+from dj_plugins.media.replacing import SOURCE_FILE, ReplacingMapper
 from dj_plugins.media.sources import listed
 from dj_plugins.video.encoding import output_suffix, transcode
 from dj_plugins.video.filters import Backend
