@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dj_core import ReadsOptional, Row, Shared
 from dj_plugins.media.budget import DECODED
-from dj_plugins.media.containers import ContainerFile, format_of, header_duration
+from dj_plugins.media.containers import ContainerFile, demux, format_of, header_duration
 from dj_plugins.media.files import MAX_PIXELS
 from dj_plugins.media.needs import require
 from dj_plugins.media.sources import LoadedFiles, MediaParams, files_of
@@ -119,7 +119,7 @@ class LoadedAudio(ContainerFile):
             padding = _MP3_PADDING_SAMPLES if format_of(container) == "mp3" else 0
             slack = round(max(_PADDING_SECONDS, padding / self.sample_rate) / stream.time_base)
             start = end = None
-            for packet in container.demux(stream):
+            for packet in demux(container, stream):
                 if packet.pts is None:
                     continue
                 if end is None:

@@ -3,6 +3,7 @@ from .chunks import Caption as Caption
 from .chunks import TokenParams as TokenParams
 from .containers import JOIN_PACKETS as JOIN_PACKETS
 from .containers import ContainerFile as ContainerFile
+from .containers import demux as demux
 from .containers import format_of as format_of
 from .containers import header_duration as header_duration
 from .containers import is_indexed as is_indexed

@@ -1,9 +1,9 @@
 """Audio and video files, read through PyAV."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, cast
 
 from dj_plugins.media.files import MediaFile
 
@@ -72,7 +72,7 @@ class ContainerFile(MediaFile):
         reached, since_corrupt = 0, None
         checked = stream.type == "video" or is_indexed(container)
         tolerated = JOIN_PACKETS if format_of(container) == "mpegts" else 0
-        for packet in container.demux(stream, *others):
+        for packet in demux(container, stream, *others):
             if packet.stream.index == stream.index and packet.size:
                 if since_corrupt is not None:
                     # A key frame here starts the next of several joined files.
@@ -94,6 +94,14 @@ class ContainerFile(MediaFile):
                 f"is truncated: it ends after {reached:.2f} of {stated:.2f} seconds; "
                 "replace the file"
             )
+
+
+def demux(container: "InputContainer", *streams: Any) -> Iterator[Any]:
+    """Yield the streams' packets as `container.demux` does, but leak nothing if left early."""
+    # PyAV's compiled generators skip their clean-up when they are dropped. The small blocks that
+    # they leave then split the heap's free space, so that frames no longer fit in it.
+    with closing(cast("Generator[Any]", container.demux(*streams))) as packets:
+        yield from packets
 
 
 def format_of(container: "InputContainer") -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dj_plugins.image.transparency import flattened
-from dj_plugins.media.containers import ContainerFile, is_indexed
+from dj_plugins.media.containers import ContainerFile, demux, is_indexed
 from dj_plugins.media.needs import thread_share
 from dj_plugins.video.orientation import Matrix, display_matrix, upright
 from dj_plugins.video.timeline import (
@@ -183,7 +183,7 @@ class Decoder:
         return None
 
     def _next_key_frame(self) -> Fraction | None:
-        packet = next(self.container.demux(self.stream))
+        packet = next(demux(self.container, self.stream))
         return self._seconds(packet.pts) if packet.is_keyframe and packet.pts is not None else None
 
     def _seconds(self, pts: int) -> Fraction:

@@ -12,7 +12,7 @@ from fractions import Fraction
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dj_plugins.media.containers import JOIN_PACKETS, format_of
+from dj_plugins.media.containers import JOIN_PACKETS, demux, format_of
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -119,7 +119,7 @@ def _is_raw(stream: Any) -> bool:
 def _packets(container: "InputContainer", stream: Any) -> Iterator[_Packet]:
     period = max(round(1 / frame_rate(stream) / stream.time_base), 1)
     is_avi = format_of(container) == "avi"  # Its packets claim one slot, however many they last.
-    for packet in container.demux(stream):
+    for packet in demux(container, stream):
         if packet.size:
             duration = period if is_avi else packet.duration or period
             yield _Packet(packet.pts, packet.dts, duration, packet.is_keyframe, packet.is_corrupt)
