@@ -57,8 +57,8 @@ def is_filter(node: Node) -> bool:
 
 def dataset_step(block: Block) -> Step | None:
     """Return the whole-dataset step that a block ends with, or `None`."""
-    members = steps(block)
-    return members[-1] if members and isinstance(members[-1].op, DatasetOp) else None
+    last = next(reversed(steps(block)), None)
+    return last if last and isinstance(last.op, DatasetOp) and not last.keys_only else None
 
 
 def stages(block: Block) -> list[Block]:

@@ -16,6 +16,8 @@ class Step:
     name: str
     pack: str = ""
     version: str = ""
+    keys_only: bool = False
+    """Makes a deduplicator give its keys to the run's `Watcher`, and drop no row."""
 
 
 @dataclass(frozen=True)

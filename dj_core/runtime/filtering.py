@@ -13,7 +13,7 @@ from dj_core.contracts.errors import DjError
 from dj_core.contracts.fields import ABSENT, STATS
 from dj_core.contracts.filter import Filter, StatColumns, Stats
 from dj_core.plan.nodes import Step
-from dj_core.runtime.calls import call_isolated
+from dj_core.runtime.calls import BatchView, call_isolated
 from dj_core.runtime.isolate import without
 from dj_core.runtime.row_batch import RowBatch, blank
 from dj_core.runtime.row_log import RowLog, present
@@ -59,7 +59,8 @@ def run_filter(
         _store(batch, step, part, stats, names)
         shared.invalidate(STATS, part)
         if watcher:
-            watcher.observe(Verdicts(step, batch, part, stats, keep), log.outcome.notes)
+            verdicts = Verdicts(step, batch, part, stats, keep, rows=BatchView(shared, part))
+            watcher.observe(verdicts, log.outcome.notes)
         elif options.survey:
             batch.marks.setdefault(("keep", step.index), blank(len(batch)))[part] = keep.tolist()
         elif not keep.all():
@@ -71,6 +72,7 @@ def run_filter(
         failed, error = np.array(list(isolated.errors)), next(iter(isolated.errors.values()))
         verdicts = Verdicts(step, batch, failed, {}, np.zeros(len(failed), bool), error)
         watcher.observe(verdicts, log.outcome.notes)
+        watcher.take_errors(step, batch, isolated.errors, log.outcome.notes)
     return without(slots, dropped), {} if watcher or options.survey else isolated.errors
 
 

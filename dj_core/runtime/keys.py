@@ -81,6 +81,20 @@ class KeyCollector:
         )
 
 
+def show_keys(
+    step: Step, slots: Indices, shared: SharedValues, log: RowLog
+) -> dict[int, Exception]:
+    """Gives the run's watcher the keys of a step with `keys_only`, and returns the errors."""
+    op, collector = step.op, KeyCollector()
+    assert isinstance(op, Deduplicator)
+    errors = collector.collect(step, op, slots, shared, log)
+    if (watcher := shared.options.watcher) and len(slots := without(slots, errors)):
+        keys = collector.keys_of(op, slots, len(shared.batch))
+        assert isinstance(keys, Keys)
+        watcher.observe_keys(step, shared.batch, slots, keys, log.outcome.notes)
+    return errors
+
+
 def _in_range(keys: Keys, rows: int) -> Keys:
     if len(keys) and not 0 <= keys.rows.min() <= keys.rows.max() < rows:
         raise ValueError(f"keys name rows outside the batch of {rows}")

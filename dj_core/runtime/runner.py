@@ -28,7 +28,7 @@ from dj_core.plan.visitor import steps, walk
 from dj_core.runtime.calls import BatchView
 from dj_core.runtime.filtering import run_filter
 from dj_core.runtime.isolate import isolate_batch, without
-from dj_core.runtime.keys import Decision, KeyCollector, apply_decision
+from dj_core.runtime.keys import Decision, KeyCollector, apply_decision, show_keys
 from dj_core.runtime.mapping import run_mapper
 from dj_core.runtime.options import NO_STEP, RunOptions
 from dj_core.runtime.outcome import Outcome
@@ -208,7 +208,11 @@ class _Run:
             if isinstance(op, Filter):
                 slots, errors = run_filter(step, op, slots, shared, self.log)
             elif isinstance(op, Mapper):
+                if watcher := self.runner.options.watcher:
+                    watcher.before_mapper(step, self.batch, slots, self.outcome.notes)
                 slots, errors = run_mapper(step, op, slots, shared, self.log)
+            elif step.keys_only:
+                errors = show_keys(step, slots, shared, self.log)
             else:
                 assert isinstance(op, DatasetOp)
                 errors = self.keys.collect(step, op, slots, shared, self.log)
@@ -237,7 +241,9 @@ class _Run:
         if not errors:
             return slots
         fatal = isinstance(node, Step) and not node.op.skip_op_error
-        self.log.fail(label(node), node.index, errors, fatal)
+        watcher = self.runner.options.watcher
+        if not (watcher and watcher.take_errors(node, self.batch, errors, self.outcome.notes)):
+            self.log.fail(label(node), node.index, errors, fatal)
         self.shared.drop(np.array(list(errors)))
         return without(slots, errors)
 

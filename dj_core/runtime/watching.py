@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from dj_core.contracts.columns import Indices, Mask
-from dj_core.plan.nodes import Step
+from dj_core.contracts.dataset_ops import Keys
+from dj_core.contracts.rows import Batch
+from dj_core.plan.nodes import If, Step, While
 from dj_core.runtime.row_batch import RowBatch
 
 
@@ -22,6 +24,8 @@ class Verdicts:
     keep: Mask
     error: Exception | None = None
     """The first error, if these are the slots that it failed on."""
+    rows: Batch | None = None
+    """The slots as an op sees them, with their inter-vars. It is `None` after an error."""
 
 
 class Watcher(ABC):
@@ -33,6 +37,30 @@ class Watcher(ABC):
     @abstractmethod
     def observe(self, verdicts: Verdicts, notes: list[Any]) -> None:
         """In a worker: add what is worth keeping to the batch's notes, which must pickle."""
+
+    def before_mapper(self, step: Step, frame: RowBatch, slots: Indices, notes: list[Any]) -> None:
+        """In a worker: a mapper is about to get these slots. Their children inherit their marks."""
+        return None
+
+    def observe_keys(
+        self, step: Step, frame: RowBatch, slots: Indices, keys: Keys, notes: list[Any]
+    ) -> None:
+        """In a worker: a step with `keys_only` has these keys, by position among the slots."""
+        return None
+
+    def take_errors(
+        self,
+        node: Step | If | While,
+        frame: RowBatch,
+        errors: Mapping[int, Exception],
+        notes: list[Any],
+    ) -> bool:
+        """In a worker: an op or a condition has failed on these slots.
+
+        Return true to keep the errors out of the run's report and files. The rows still go no
+        further, unless the op is a watched filter.
+        """
+        return False
 
     @abstractmethod
     def collect(self, notes: list[Any], first_lines: Mapping[int, int]) -> None:
