@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import Field
 
 from dj_core import UsageError, describe_error
 from dj_plugins.media.lfs import POINTER_PROBLEM, is_pointer_file
@@ -16,6 +18,14 @@ T = TypeVar("T")
 
 HUB_PREFIX = "hf://"
 DATA_JUICER_URL = "https://dail-wlcb.oss-cn-wulanchabu.aliyuncs.com/data_juicer"
+
+ModelDir = Annotated[
+    str | None,
+    Field(
+        description="A folder that is searched for models first, before `DJ_MODEL_DIR` and the "
+        "cache. Null searches only those."
+    ),
+]
 
 _WHOLE_TOKENIZER = "tokenizer.json"
 _log = logging.getLogger("dj")

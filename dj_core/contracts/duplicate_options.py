@@ -58,19 +58,28 @@ class WithDuplicateOptions(Op):
     abstract: ClassVar[bool] = True
 
     prefer: Annotated[Preference, _FOR_THE_ENGINE] = Field(
-        default="first", description="Which row of a group stays."
+        default="first",
+        description="Which row of a group of duplicates stays: the `first`, the `last`, or the one "
+        "whose `prefer_key` is `longest`, `highest` or `lowest`.",
     )
     prefer_key: Annotated[_Name | None, _FOR_THE_ENGINE] = Field(
-        default=None, description="The field or stat that longest, highest or lowest compares."
+        default=None,
+        description="The field or stat that `prefer` compares. With `longest`, null means the "
+        "text.",
     )
     group_size_key: Annotated[_Name | None, _FOR_THE_ENGINE] = Field(
-        default=None, description="A field in which each row that stays gets its group's size."
+        default=None,
+        description="A field in which each row that stays gets the size of its group. Null writes "
+        "none.",
     )
     save_index: Annotated[_Folder | None, _FOR_THE_ENGINE] = Field(
-        default=None, description="A folder in which to save the rows' keys for later runs."
+        default=None,
+        description="A folder in which to save the rows' keys, for a later run's `against`. Null "
+        "saves none.",
     )
     against: Annotated[tuple[_Folder, ...], BeforeValidator(_as_several), _FOR_THE_ENGINE] = Field(
-        default=(), description="Saved indexes. A duplicate of one of their rows is dropped."
+        default=(),
+        description="The folders of saved indexes. A duplicate of one of their rows is dropped.",
     )
 
     @model_validator(mode="after")

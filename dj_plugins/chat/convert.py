@@ -35,35 +35,71 @@ class _Read(NamedTuple):
 class ChatFormatMapper(Mapper):
     """Convert conversations between OpenAI's messages, ShareGPT, Alpaca and prompt/response.
 
-    `target_format` is `messages`, `sharegpt`, `alpaca` or `prompt_response`. `source_format` is
-    one of these too, or `auto` for the first of them that each row has. The source's fields are
-    removed unless `keep_source` is set. A row that the target cannot hold is an error.
-
-    `messages_key` and `conversations_key` are the lists of the first two formats. Alpaca has
-    `instruction_key`, `input_key` and `output_key`; `input_separator` goes between the first two.
-    The last format has `prompt_key` and `response_key`. Beside those, a row may have a system
-    prompt in `system_key`, earlier [prompt, response] pairs in `history_key`, and descriptions
-    of tools in `tools_key`. `role_names` gives the role of further speakers, as in `{Anna: user}`.
+    A row that the target format cannot hold is an error.
     """
 
     cost: ClassVar[float] = 3.0
 
-    source_format: Literal["auto", "messages", "sharegpt", "alpaca", "prompt_response"] = "auto"
-    target_format: Format = "messages"
-    keep_source: bool = False
-    role_names: dict[str, Role] = {}
-    input_separator: str = Field(default="\n", min_length=1)
+    source_format: Literal["auto", "messages", "sharegpt", "alpaca", "prompt_response"] = Field(
+        default="auto",
+        description="The format that rows are in. `auto` takes, for each row, the first of these "
+        "formats whose field it has.",
+    )
+    target_format: Format = Field(default="messages", description="The format to write.")
+    keep_source: bool = Field(
+        default=False, description="Whether the fields of the source format stay in the row."
+    )
+    role_names: dict[str, Role] = Field(
+        default={},
+        description="The role of each speaker's name that is not known already, as in `{Anna: "
+        "user}`.",
+    )
+    input_separator: str = Field(
+        default="\n",
+        min_length=1,
+        description="The text between Alpaca's instruction and its input, where they become one "
+        "prompt.",
+    )
 
-    messages_key: str = "messages"
-    conversations_key: str = "conversations"
-    instruction_key: str = "instruction"
-    input_key: str = "input"
-    output_key: str = "output"
-    prompt_key: str = "prompt"
-    response_key: str = "response"
-    system_key: str = "system"
-    history_key: str = "history"
-    tools_key: str = "tools"
+    messages_key: str = Field(
+        default="messages", description="The field with OpenAI's list of messages."
+    )
+    conversations_key: str = Field(
+        default="conversations", description="The field with ShareGPT's list of turns."
+    )
+    instruction_key: str = Field(
+        default="instruction", description="The field with Alpaca's instruction."
+    )
+    input_key: str = Field(
+        default="input", description="The field with Alpaca's input, which a row may lack."
+    )
+    output_key: str = Field(
+        default="output",
+        description="The field with Alpaca's output, which is the assistant's answer.",
+    )
+    prompt_key: str = Field(
+        default="prompt",
+        description="The field with the prompt of the prompt/response format. With the default, "
+        "`query` is read too.",
+    )
+    response_key: str = Field(
+        default="response",
+        description="The field with the response of the prompt/response format. With the default, "
+        "`completion` is read too.",
+    )
+    system_key: str = Field(
+        default="system",
+        description="The field with a system prompt that is stored beside the conversation.",
+    )
+    history_key: str = Field(
+        default="history",
+        description="The field with the earlier [prompt, response] pairs of an Alpaca or "
+        "prompt/response row.",
+    )
+    tools_key: str = Field(
+        default="tools",
+        description="The field that describes the tools which the assistant may call.",
+    )
 
     @cached_property
     def _roles(self) -> Mapping[str, str]:

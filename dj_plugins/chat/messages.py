@@ -1,13 +1,18 @@
 """Reads lists of messages with `role` and `content`, the form that all others convert through."""
 
 from collections.abc import Mapping
-from typing import Any, Final, Literal, TypeAlias
+from typing import Annotated, Any, Final, Literal, TypeAlias
 
 import msgspec
+from pydantic import Field
 
-from dj_core import FieldError, decode_json, json_text
+from dj_core import FieldError, Reads, decode_json, json_text
 
 Message: TypeAlias = dict[str, Any]
+MessagesKey = Annotated[
+    Reads[str],
+    Field(description="The field with the list of messages, each with a `role` and a `content`."),
+]
 Role: TypeAlias = Literal["system", "developer", "user", "assistant", "tool", "function"]
 
 SYSTEM_ROLES: Final = ("system", "developer")

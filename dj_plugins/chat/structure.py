@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, ClassVar, Final, Literal, TypeAlias
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
-from dj_core import Filter, Reads, Row, Stats
+from dj_core import Filter, Row, Stats
 from dj_plugins.chat.messages import (
     RESULT_ROLES,
     ROLES,
     SYSTEM_ROLES,
     Message,
+    MessagesKey,
     function_of,
     parsed,
     tool_calls,
@@ -44,16 +45,22 @@ _MAY_FOLLOW: Final = {
 class ChatStructureFilter(Filter):
     """Keep conversations that are well formed and have from `min_turns` to `max_turns` turns.
 
-    `messages_key` is the list of messages, with `role` and `content`. `num_turns` counts those of
-    the user and the assistant. `chat_problems` lists what is wrong: `malformed`, `unknown_role`,
-    `role_order`, `empty_turn`, `no_final_answer`, `invalid_tool_call`, `unanswered_tool_call`,
-    `final_tool_call` or `unexpected_tool_result`. A row is dropped for any that is not in `allow`.
+    The stat `num_turns` counts the messages of the user and the assistant. `chat_problems` lists
+    what is wrong: `malformed`, `unknown_role`, `role_order`, `empty_turn`, `no_final_answer`,
+    `invalid_tool_call`, `unanswered_tool_call`, `final_tool_call` or `unexpected_tool_result`.
     """
 
-    messages_key: Reads[str] = "messages"
-    min_turns: NonNegativeInt = 1
-    max_turns: NonNegativeInt = sys.maxsize
-    allow: list[Problem] = []
+    messages_key: MessagesKey = "messages"
+    min_turns: NonNegativeInt = Field(
+        default=1, description="The fewest messages of the user and the assistant together."
+    )
+    max_turns: NonNegativeInt = Field(
+        default=sys.maxsize, description="The most messages of the user and the assistant together."
+    )
+    allow: list[Problem] = Field(
+        default=[],
+        description="The problems that a row may have and still be kept. Any other drops it.",
+    )
 
     cost: ClassVar[float] = 2.0
 

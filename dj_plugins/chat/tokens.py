@@ -5,7 +5,7 @@ import os
 import sys
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Final
+from typing import Annotated, Any, ClassVar, Final
 
 from pydantic import Field, field_validator
 
@@ -14,7 +14,6 @@ from dj_core import (
     Bounds,
     Filter,
     InterVar,
-    Reads,
     Row,
     Shared,
     Stats,
@@ -22,9 +21,11 @@ from dj_core import (
     describe_error,
 )
 from dj_plugins import assets
+from dj_plugins.assets import ModelDir
 from dj_plugins.chat.messages import (
     ChatError,
     Message,
+    MessagesKey,
     objects_in,
     parsed,
     tools_for_messages,
@@ -34,6 +35,22 @@ from dj_plugins.chat.messages import (
 _CONFIG: Final = "tokenizer_config.json"
 _TEMPLATE: Final = "chat_template.jinja"
 _FILES: Final = ["*token*", "*vocab*", "*.model", "*.jinja", "merges.txt", "config.json"]
+
+_ToolsKey = Annotated[
+    str, Field(description="The field with the tools that the template is given, if a row has any.")
+]
+_ChatTokenizer = Annotated[
+    str,
+    Field(
+        min_length=1,
+        description="The tokenizer of a chat model, as a Hugging Face name or a folder. A name is "
+        "looked for as a folder under `model_dir` first.",
+    ),
+]
+_ChatTemplate = Annotated[
+    str | None,
+    Field(description="The Jinja text of a chat template. Null uses the tokenizer's own."),
+]
 
 
 def _local_folder(name: str, model_dir: str | None) -> Path | None:
@@ -90,18 +107,13 @@ def _with_parsed_arguments(call: Any) -> Any:
 
 
 class ChatTokenCount(InterVar[int]):
-    """The number of tokens in a conversation, as a tokenizer's chat template writes it out.
+    """The number of tokens in a conversation, as a tokenizer's chat template writes it out."""
 
-    `hf_tokenizer` is a Hugging Face name or a folder. A name is looked for as a folder under
-    `model_dir` first. `chat_template` is Jinja to use instead of the tokenizer's own. The template
-    gets the messages in `messages_key`, and the tools in `tools_key` if the row has any.
-    """
-
-    messages_key: Reads[str] = "messages"
-    tools_key: str = "tools"
-    hf_tokenizer: str = Field(min_length=1)
-    chat_template: str | None = None
-    model_dir: str | None = None
+    messages_key: MessagesKey = "messages"
+    tools_key: _ToolsKey = "tools"
+    hf_tokenizer: _ChatTokenizer
+    chat_template: _ChatTemplate = None
+    model_dir: ModelDir = None
 
     @field_validator("chat_template")
     @classmethod
@@ -174,19 +186,18 @@ class ChatTokenCount(InterVar[int]):
 class ChatTokenNumFilter(Filter):
     """Keep conversations whose number of tokens, under a chat template, is in range.
 
-    `num_chat_tokens` must lie from `min_num` to `max_num`. It includes all that the template adds,
-    as in training. `hf_tokenizer` is a Hugging Face name or a folder; a name is looked for as a
-    folder under `model_dir` first. `chat_template` is Jinja to use instead of the tokenizer's own.
-    The template gets the messages in `messages_key`, and the tools in `tools_key`.
+    The stat `num_chat_tokens` includes all that the template adds, as in training.
     """
 
-    messages_key: Reads[str] = "messages"
-    tools_key: str = "tools"
-    hf_tokenizer: str = Field(min_length=1)
-    chat_template: str | None = None
-    model_dir: str | None = None
-    min_num: int = 1
-    max_num: int = sys.maxsize
+    messages_key: MessagesKey = "messages"
+    tools_key: _ToolsKey = "tools"
+    hf_tokenizer: _ChatTokenizer
+    chat_template: _ChatTemplate = None
+    model_dir: ModelDir = None
+    min_num: int = Field(default=1, description="The fewest tokens that a conversation may have.")
+    max_num: int = Field(
+        default=sys.maxsize, description="The most tokens that a conversation may have."
+    )
 
     bounds = (Bounds("num_chat_tokens", "min_num", "max_num"),)
     cost: ClassVar[float] = 400.0

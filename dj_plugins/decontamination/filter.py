@@ -36,18 +36,13 @@ def _name_of(source: str | Mapping[str, Any]) -> str:
 class DecontaminationFilter(Filter):
     """Drop the rows that contain an item of a benchmark.
 
-    `benchmarks` lists files, folders, globs or URLs in any format that a run reads, or maps names
-    to them. One may also be written like an item of `dataset.configs`. Each text in the fields
-    `benchmark_keys` is an item.
-
-    A row is a hit when its n-grams of `ngram_size` tokens cover more than `max_ratio` of one
-    item's tokens. Tokens are words, without case and punctuation, and single characters in scripts
-    that have no spaces. A shorter item must occur whole, and counts only in the first of the keys
-    that its row has. One of fewer than `min_item_tokens` tokens must be the row's whole text.
+    A row is a hit when its n-grams of `ngram_size` tokens cover more than `max_ratio` of one item's
+    tokens. Tokens are words, without case and punctuation, and single characters in scripts that
+    have no spaces. A shorter item must occur whole, and counts only in the first of the keys that
+    its row has.
 
     The stats are `contamination`, which is the share that is covered and is 0 without a hit, and
-    `benchmark`, `benchmark_file` and `benchmark_line`. `mark_only` keeps every row, and
-    `reversed_range` only the hits.
+    `benchmark`, `benchmark_file` and `benchmark_line`. `reversed_range` keeps only the hits.
     """
 
     cost = 2.0
@@ -55,12 +50,31 @@ class DecontaminationFilter(Filter):
     text_key: Reads[str] = "text"
     benchmarks: Annotated[
         list[Source] | dict[str, Source], BeforeValidator(_listed), Field(min_length=1)
-    ]
-    benchmark_keys: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] = ["text"]
-    ngram_size: Annotated[int, Field(ge=1, le=100)] = 8
-    max_ratio: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    min_item_tokens: PositiveInt = 3
-    mark_only: bool = False
+    ] = Field(
+        description="The benchmarks' files, folders, globs or URLs, in any format that a run "
+        "reads, as a list or by name. One may also be written like an item of `dataset.configs`."
+    )
+    benchmark_keys: Annotated[list[str], BeforeValidator(_listed), Field(min_length=1)] = Field(
+        default=["text"],
+        description="The fields of the benchmarks' rows in which each text is an item.",
+    )
+    ngram_size: Annotated[int, Field(ge=1, le=100)] = Field(
+        default=8,
+        description="The number of consecutive tokens that a row and an item must share to count.",
+    )
+    max_ratio: Annotated[float, Field(ge=0, lt=1)] = Field(
+        default=0.5,
+        description="The largest share of one item's tokens, from 0 to below 1, that a row may "
+        "contain.",
+    )
+    min_item_tokens: PositiveInt = Field(
+        default=3,
+        description="An item with fewer tokens than this counts only where it is the row's whole "
+        "text.",
+    )
+    mark_only: bool = Field(
+        default=False, description="Whether to keep every row, and only record the stats."
+    )
 
     @field_validator("benchmarks")
     @classmethod

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from dj_core import Batch, Deduplicator, Keys, Reads, Row, Update
 from dj_plugins.dedup.aliases import same_op_as
@@ -14,16 +15,17 @@ from dj_plugins.text.strip import stripped
 class DocumentDeduplicator(Deduplicator):
     """Keep the first of the rows that have the same text.
 
-    Whitespace at the ends of a text never counts. `lowercase` ignores case.
-    `ignore_non_character` ignores whitespace, digits and ASCII punctuation.
-
-    `prefer` and `prefer_key` choose another row than the first, and `group_size_key` gives it the
-    size of its group. `save_index` stores the keys, and `against` checks the rows against those.
+    Whitespace at the ends of a text never counts.
     """
 
     text_key: Reads[str] = "text"
-    lowercase: bool = False
-    ignore_non_character: bool = False
+    lowercase: bool = Field(
+        default=False, description="Whether texts that differ only in case are the same."
+    )
+    ignore_non_character: bool = Field(
+        default=False,
+        description="Whether texts are compared without whitespace, digits and ASCII punctuation.",
+    )
 
     @property
     def _removed(self) -> str | None:
@@ -44,13 +46,21 @@ class DocumentDeduplicator(Deduplicator):
 class RayDocumentDeduplicator(DocumentDeduplicator):
     """`document_deduplicator` under the name that Data-Juicer's Ray recipes use.
 
-    It runs on every executor. `backend`, `redis_address` and `dedup_set_num` have no effect:
-    keys are exchanged by the executor, and no server is contacted.
+    It runs on every executor, which exchanges the keys itself.
     """
 
-    backend: Literal["ray_actor", "redis"] = "ray_actor"
-    redis_address: str = "redis://localhost:6379"
-    dedup_set_num: int | str = "auto"
+    backend: Literal["ray_actor", "redis"] = Field(
+        default="ray_actor", description="Where Data-Juicer keeps the keys. It has no effect here."
+    )
+    redis_address: str = Field(
+        default="redis://localhost:6379",
+        description="Data-Juicer's Redis server. It has no effect here, and no server is "
+        "contacted.",
+    )
+    dedup_set_num: int | str = Field(
+        default="auto",
+        description="The number of Data-Juicer's actors that hold keys. It has no effect here.",
+    )
 
     def index_parameters(self) -> dict[str, Any]:
         return same_op_as(DocumentDeduplicator, self).index_parameters()

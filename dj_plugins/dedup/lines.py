@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from dj_core import Batch, Keys, PartDeduplicator, Reads, Row, Texts, Update, Writes
 from dj_plugins.dedup.cleaning import clean_batch, exact_keys, python_non_character
@@ -19,23 +19,41 @@ _HTML_TAG: Final = re.compile(r"</?[a-z][^>]*>?", re.IGNORECASE)
 class DocumentLineDeduplicator(PartDeduplicator):
     """Remove boilerplate: a line that more than `frequency_threshold` rows have goes from all.
 
-    Lines end at LF and are compared without the whitespace at their ends. `lowercase` ignores
-    case. `ignore_special_character` ignores whitespace, digits and ASCII punctuation.
-
-    Some lines always stay: those under `min_line_length` characters, and those that are only
-    brackets (`skip_brackets`), start with `#` (`skip_markdown_headers`), begin or end a LaTeX
-    environment (`skip_latex_env`) or are one HTML tag (`skip_html_tags`).
+    Lines end at LF and are compared without the whitespace at their ends.
     """
 
-    text_key: Reads[Writes[str]] = "text"
-    frequency_threshold: NonNegativeInt = 6
-    lowercase: bool = False
-    ignore_special_character: bool = False
-    min_line_length: NonNegativeInt = 2
-    skip_brackets: bool = True
-    skip_markdown_headers: bool = True
-    skip_latex_env: bool = True
-    skip_html_tags: bool = True
+    text_key: Reads[Writes[str]] = Field(
+        default="text",
+        description="The field whose lines are compared and removed. It may be a dotted path.",
+    )
+    frequency_threshold: NonNegativeInt = Field(
+        default=6,
+        description="The most rows that may have a line. If more do, it goes from all of them.",
+    )
+    lowercase: bool = Field(
+        default=False, description="Whether lines that differ only in case are the same."
+    )
+    ignore_special_character: bool = Field(
+        default=False,
+        description="Whether lines are compared without whitespace, digits and ASCII punctuation.",
+    )
+    min_line_length: NonNegativeInt = Field(
+        default=2, description="A line with fewer characters than this always stays."
+    )
+    skip_brackets: bool = Field(
+        default=True,
+        description="Whether a line that has only brackets and semicolons always stays.",
+    )
+    skip_markdown_headers: bool = Field(
+        default=True, description="Whether a line that starts with `#` always stays."
+    )
+    skip_latex_env: bool = Field(
+        default=True,
+        description="Whether a line that begins or ends a LaTeX environment always stays.",
+    )
+    skip_html_tags: bool = Field(
+        default=True, description="Whether a line that is one HTML tag always stays."
+    )
 
     @property
     def max_rows(self) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import xxhash
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, model_validator
 
 from dj_core import Access, Batch, Deduplicator, Indices, Keys, RowErrors, Selector, Texts
-from dj_plugins.assets import ModelFile
+from dj_plugins.assets import ModelDir, ModelFile
 from dj_plugins.dedup import link_kernels
 from dj_plugins.dedup import signature_kernels as kernels
 from dj_plugins.dedup.aliases import same_op_as
@@ -18,6 +18,11 @@ from dj_plugins.dedup.shingles import Shingles, Shingling, Tokens
 from dj_plugins.text.models import sentencepiece_file
 
 UID = "__dj__uid"
+
+_T = TypeVar("_T")
+_Unused = Annotated[
+    _T, Field(description="It tunes Data-Juicer's tasks on Ray, and has no effect here.")
+]
 
 
 @cache
@@ -61,13 +66,38 @@ class MinHashing(Shingling):
     abstract: ClassVar[bool] = True
     cache_ignores: ClassVar[tuple[str, ...]] = (*Shingling.cache_ignores, "model_dir")
 
-    tokenization: Literal["space", "punctuation", "character", "sentencepiece"] = "space"
-    num_permutations: PositiveInt = 256
-    jaccard_threshold: float = Field(default=0.7, ge=0, le=1)
-    num_bands: PositiveInt | None = None
-    num_rows_per_band: PositiveInt | None = None
-    tokenizer_model: str | None = None
-    model_dir: str | None = None
+    tokenization: Literal["space", "punctuation", "character", "sentencepiece"] = Field(
+        default="space",
+        description="How the text is cut into tokens: at whitespace (`space`), at `punctuation`, "
+        "into each `character`, or by the `sentencepiece` model in `tokenizer_model`.",
+    )
+    num_permutations: PositiveInt = Field(
+        default=256,
+        description="The number of hashes in a row's signature. More follow `jaccard_threshold` "
+        "more sharply, and take longer.",
+    )
+    jaccard_threshold: float = Field(
+        default=0.7,
+        ge=0,
+        le=1,
+        description="The share of their shingles, from 0 to 1, that two texts should have in "
+        "common to be duplicates. The bands are chosen to suit it.",
+    )
+    num_bands: PositiveInt | None = Field(
+        default=None,
+        description="The number of bands that a signature is cut into. Unless `num_rows_per_band` "
+        "is given too, both are chosen from `jaccard_threshold`.",
+    )
+    num_rows_per_band: PositiveInt | None = Field(
+        default=None,
+        description="The number of hashes in each band. Unless `num_bands` is given too, both are "
+        "chosen from `jaccard_threshold`.",
+    )
+    tokenizer_model: str | None = Field(
+        default=None,
+        description="The file of the SentencePiece model, for `tokenization: sentencepiece`.",
+    )
+    model_dir: ModelDir = None
 
     @model_validator(mode="after")
     def _parameters_agree(self) -> Self:
@@ -121,16 +151,9 @@ class MinHashing(Shingling):
 class DocumentMinhashDeduplicator(MinHashing, Deduplicator):
     """Keep the first of the rows whose texts have most of their shingles in common.
 
-    The text is lowercased (`lowercase`), `ignore_pattern` is removed within `time_limit` seconds,
-    and it is cut into tokens by `tokenization`: `space`, `punctuation`, `character`, or
-    `sentencepiece` with the file `tokenizer_model`, looked for in `model_dir` too. A shingle is
-    `window_size` tokens. A text with fewer is a duplicate only of one with the same tokens.
-
-    Rows are duplicates when one band of their `num_permutations` hashes is equal. The bands are
-    chosen to suit `jaccard_threshold`, unless both `num_bands` and `num_rows_per_band` are given.
-
-    `prefer` and `prefer_key` choose another row than the first, and `group_size_key` gives it the
-    size of its group. `save_index` stores the keys, and `against` checks the rows against those.
+    The text is cut into tokens, and a shingle is `window_size` of them. A text with fewer is a
+    duplicate only of one with the same tokens. Other rows are duplicates when one band of their
+    hashes is equal.
     """
 
     def compute_keys_batch(self, batch: Batch) -> Keys:
@@ -179,17 +202,17 @@ class RayTuning(MinHashing):
 
     abstract: ClassVar[bool] = True
 
-    union_find_parallel_num: int | str = "auto"
-    union_threshold: int | None = 256
-    max_pending_edge_buffer_task: int | None = 20
-    num_edge_buffer_task_returns: int | None = 10
-    max_pending_filter_tasks: int | None = 20
-    num_filter_task_returns: int | None = 10
-    merge_batch_size: int | None = 1000
-    minhash_batch_size: int | str | None = "auto"
-    memory_per_sample: float | None = 0.1
-    actor_memory: int | None = None
-    task_memory: int | None = None
+    union_find_parallel_num: _Unused[int | str] = "auto"
+    union_threshold: _Unused[int | None] = 256
+    max_pending_edge_buffer_task: _Unused[int | None] = 20
+    num_edge_buffer_task_returns: _Unused[int | None] = 10
+    max_pending_filter_tasks: _Unused[int | None] = 20
+    num_filter_task_returns: _Unused[int | None] = 10
+    merge_batch_size: _Unused[int | None] = 1000
+    minhash_batch_size: _Unused[int | str | None] = "auto"
+    memory_per_sample: _Unused[float | None] = 0.1
+    actor_memory: _Unused[int | None] = None
+    task_memory: _Unused[int | None] = None
 
 
 class RayBtsMinhashDeduplicator(RayTuning, DocumentMinhashDeduplicator):

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Final, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import Indices, Keys, Op, Reads, RowErrors, Texts
 from dj_plugins.dedup import digest_kernels, text_kernels
@@ -94,11 +94,26 @@ class Shingling(Op):
     cache_ignores: ClassVar[tuple[str, ...]] = ("time_limit",)
 
     text_key: Reads[str] = "text"
-    tokenization: str = "space"
-    window_size: PositiveInt = 5
-    lowercase: bool = True
-    ignore_pattern: Regex | None = None
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    tokenization: str = Field(
+        default="space",
+        description="How the text is cut into tokens: at whitespace (`space`), at `punctuation`, "
+        "or into each `character`.",
+    )
+    window_size: PositiveInt = Field(
+        default=5, description="The number of consecutive tokens in a shingle."
+    )
+    lowercase: bool = Field(
+        default=True, description="Whether the text is lowercased before it is cut into tokens."
+    )
+    ignore_pattern: Regex | None = Field(
+        default=None,
+        description="A regular expression whose matches are left out of the comparison. Null "
+        "leaves out nothing.",
+    )
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that `ignore_pattern` may take on one row before the row fails.",
+    )
 
     @cached_property
     def _ignored(self) -> UserPattern:

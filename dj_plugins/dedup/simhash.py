@@ -39,21 +39,25 @@ def _order_by_varying_bits(marks: NDArray[np.uint64]) -> Indices:
 class DocumentSimhashDeduplicator(Shingling, Deduplicator):
     """Keep the first of the rows whose 64-bit SimHashes differ in few bits.
 
-    The text is lowercased (`lowercase`), `ignore_pattern` is removed within `time_limit` seconds,
-    and it is cut into tokens by `tokenization`: `space`, `punctuation` or `character`. A shingle is
-    `window_size` tokens. A text with fewer is a duplicate only of one with the same tokens.
-
-    Rows that differ in at most `hamming_distance` bits are duplicates. `num_blocks` changes only
-    the speed: more blocks mean more keys for each row, and fewer candidates for each key.
-
-    `prefer` and `prefer_key` choose another row than the first, and `group_size_key` gives it the
-    size of its group. `save_index` stores the keys, and `against` checks the rows against those.
+    The text is cut into tokens, and a shingle is `window_size` of them. A text with fewer is a
+    duplicate only of one with the same tokens.
     """
 
     tokenization: Literal["space", "punctuation", "character"] = "space"
     window_size: PositiveInt = 6
-    num_blocks: int = Field(default=6, ge=1, le=64)
-    hamming_distance: int = Field(default=4, ge=0, le=63)
+    num_blocks: int = Field(
+        default=6,
+        ge=1,
+        le=64,
+        description="The number of blocks that a hash is cut into. It changes only the speed: more "
+        "blocks mean more keys for each row, and fewer candidates for each key.",
+    )
+    hamming_distance: int = Field(
+        default=4,
+        ge=0,
+        le=63,
+        description="The most bits, of 64, in which the hashes of two duplicates may differ.",
+    )
 
     @cached_property
     def masks(self) -> NDArray[np.uint64]:

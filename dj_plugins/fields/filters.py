@@ -22,7 +22,9 @@ class FieldFilter(Filter):
     abstract: ClassVar[bool] = True
     cost: ClassVar[float] = 0.3
 
-    field_key: ReadsOptional[str] = Field(min_length=1)
+    field_key: ReadsOptional[str] = Field(
+        min_length=1, description="The field to test, or a dotted path such as `meta.lang`."
+    )
 
     @cached_property
     def _field(self) -> str:
@@ -41,11 +43,12 @@ class FieldFilter(Filter):
 class SpecifiedFieldFilter(FieldFilter):
     """Keep rows whose field holds one of the given values.
 
-    `field_key` is the field or a dotted path, and `target_value` the values; with none, every row
-    stays. In a list, every item must be one of them. An absent field is null.
+    In a list, every item must be one of them. An absent field is null.
     """
 
-    target_value: list[Any] = []
+    target_value: list[Any] = Field(
+        default=[], description="The values to keep. With none, every row stays."
+    )
 
     def keep(self, stats: Stats) -> bool:
         if not self.target_value:
@@ -58,12 +61,16 @@ class SpecifiedFieldFilter(FieldFilter):
 class SpecifiedNumericFieldFilter(FieldFilter):
     """Keep rows whose field holds a number from `min_value` to `max_value`.
 
-    `field_key` is the field or a dotted path. A string is read as a number. A row that has no
-    number there is dropped, also with `reversed_range`.
+    A string is read as a number. A row that has no number there is dropped, also with
+    `reversed_range`.
     """
 
-    min_value: int | float = -sys.maxsize
-    max_value: int | float = sys.maxsize
+    min_value: int | float = Field(
+        default=-sys.maxsize, description="The lowest number that the field may hold."
+    )
+    max_value: int | float = Field(
+        default=sys.maxsize, description="The highest number that the field may hold."
+    )
 
     def keep(self, stats: Stats) -> bool:
         number = as_number(stats[self.field_key])
@@ -80,7 +87,10 @@ class GeneralFieldFilter(Filter):
 
     cost: ClassVar[float] = 0.5
 
-    filter_condition: str = ""
+    filter_condition: str = Field(
+        default="",
+        description="The condition that a row must meet to stay. An empty one keeps every row.",
+    )
 
     @field_validator("filter_condition")
     @classmethod
@@ -123,13 +133,17 @@ class GeneralFieldFilter(Filter):
 class SuffixFilter(JudgingFilter):
     """Keep rows that came from files with one of the `suffixes`, such as `.txt` or `.jsonl.gz`.
 
-    A row's `__dj__suffix__` field, where it has one, counts instead of its file. With no suffixes,
-    every row stays. It exports no stat.
+    A row's `__dj__suffix__` field, where it has one, counts instead of its file. It exports no
+    stat.
     """
 
     cost: ClassVar[float] = 0.3
 
-    suffixes: list[str] = []
+    suffixes: list[str] = Field(
+        default=[],
+        description="The suffixes to keep, in lower case and with their dots. With none, every row "
+        "stays.",
+    )
 
     @field_validator("suffixes", mode="before")
     @classmethod

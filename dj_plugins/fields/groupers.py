@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Final
 
 import msgspec
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from dj_core import (
     ABSENT,
@@ -53,11 +53,14 @@ class NaiveGrouper(Grouper):
 class KeyValueGrouper(Grouper):
     """Merge the rows that agree on some fields into one, which has a list for each field.
 
-    `group_by_keys` are the fields or dotted paths, in which a number picks an item of a list. The
-    default is the text. An absent field is null. Groups are in the order of their first rows.
+    An absent field is null. Groups are in the order of their first rows.
     """
 
-    group_by_keys: list[str] | None = None
+    group_by_keys: list[str] | None = Field(
+        default=None,
+        description="The fields or dotted paths on which rows must agree, in which a number picks "
+        "an item of a list. Null means the text.",
+    )
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -76,14 +79,16 @@ class KeyValueGrouper(Grouper):
 class NaiveReverseGrouper(Mapper):
     """Split rows that a grouper made, which have a list for each field, into single rows.
 
-    A group's `__dj__batch_meta__` is left out. With `batch_meta_export_path` it is written to that
-    file, one JSON line for each group, and one worker runs the op so that the lines keep their
-    order.
+    A group's `__dj__batch_meta__` is left out.
     """
 
     side_effect_free: ClassVar[bool] = False
 
-    batch_meta_export_path: str | None = None
+    batch_meta_export_path: str | None = Field(
+        default=None,
+        description="A file that gets each group's `__dj__batch_meta__` as one JSON line. One "
+        "worker then runs the op, so that the lines keep their order. Null writes none.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -57,15 +57,18 @@ def _with(fields: Mapping[str, Any], path: str, value: Any) -> dict[str, Any]:
 class SelectFieldsMapper(Mapper):
     """Keep, drop and rename fields.
 
-    `keep` lists the only fields to stay, `drop` lists fields to remove, and `rename` maps old names
-    to new ones. All three name fields as they come in, and take dotted paths. A renamed field
-    stays without being listed in `keep`. A row in which a new name would replace a value that is
-    not dropped is an error.
+    All three parameters name fields as they come in, and take dotted paths. A row in which a new
+    name would replace a value that is not dropped is an error.
     """
 
-    keep: Annotated[Paths, Field(min_length=1)] | None = None
-    drop: Paths = []
-    rename: dict[Path, Path] = {}
+    keep: Annotated[Paths, Field(min_length=1)] | None = Field(
+        default=None,
+        description="The only fields to stay, besides those that are renamed. Null keeps all.",
+    )
+    drop: Paths = Field(default=[], description="The fields to remove.")
+    rename: dict[Path, Path] = Field(
+        default={}, description="The new name of each field to rename, by its old name."
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

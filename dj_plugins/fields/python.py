@@ -10,7 +10,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from dj_core import Batch, Mapped, Mapper, Row, UsageError, describe_error, did_you_mean
 from dj_plugins.fields.samples import Sample, as_update, map_columns
@@ -28,7 +28,11 @@ class FunctionMapper(Mapper):
     abstract: ClassVar[bool] = True
     side_effect_free: ClassVar[bool] = False
 
-    batched: bool = False
+    batched: bool = Field(
+        default=False,
+        description="Whether the function takes and returns a list for each field, instead of one "
+        "row. It may then change the number of rows.",
+    )
 
     def load(self) -> Function:
         raise NotImplementedError
@@ -58,12 +62,15 @@ class FunctionMapper(Mapper):
 class PythonLambdaMapper(FunctionMapper):
     """Change rows with a Python lambda.
 
-    `lambda_str` takes the row as a dict and returns a dict of new values. Fields that it does not
-    return stay as they are. With `batched` it takes and returns a list for each field, and may
-    change the number of rows. The lambda runs with your rights: read a recipe before you run it.
+    Fields that the lambda does not return stay as they are. It runs with your rights: read a recipe
+    before you run it.
     """
 
-    lambda_str: str = ""
+    lambda_str: str = Field(
+        default="",
+        description="A lambda that takes the row as a dict and returns a dict of new values. An "
+        "empty text changes nothing.",
+    )
 
     @field_validator("lambda_str")
     @classmethod
@@ -88,13 +95,18 @@ class PythonLambdaMapper(FunctionMapper):
 class PythonFileMapper(FunctionMapper):
     """Change rows with a function from a Python file.
 
-    `file_path` is the file and `function_name` the function, which takes the row as a dict and
-    returns a dict of new values. Fields that it does not return stay as they are. With `batched`
-    it takes and returns a list for each field, and may change the number of rows.
+    Fields that the function does not return stay as they are.
     """
 
-    file_path: str = ""
-    function_name: str = "process_single"
+    file_path: str = Field(
+        default="",
+        description="The `.py` file that defines the function. With none, rows do not change.",
+    )
+    function_name: str = Field(
+        default="process_single",
+        description="The function to call, which takes the row as a dict and returns a dict of new "
+        "values.",
+    )
 
     @field_validator("file_path")
     @classmethod

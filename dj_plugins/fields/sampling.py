@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, model_validator
 
 from dj_core import (
     Access,
@@ -22,8 +22,9 @@ from dj_core import (
     count,
     json_text,
 )
+from dj_plugins.assets import ModelDir
 from dj_plugins.fields.values import as_number
-from dj_plugins.text.tokens import PYTHIA, TokenCount
+from dj_plugins.text.tokens import PYTHIA, HfTokenizer, TokenCount
 
 _ROUNDS = 8
 # With fewer bits, some orders of a few rows would be more likely than others.
@@ -48,7 +49,9 @@ class ShuffleSelector(PlacingSelector):
     The order depends only on `seed` and on the number of rows.
     """
 
-    seed: int = 0
+    seed: int = Field(
+        default=0, description="The seed of the random order. Another number gives another order."
+    )
 
     def places(self, rows: Indices, total: int) -> Indices:
         # A Feistel network permutes the numbers below a power of four. Applying it again to those
@@ -89,23 +92,36 @@ GroupName = Annotated[str, BeforeValidator(_group_name)]
 class TokenBudgetSelector(BudgetSelector):
     """Keep a random sample of each group's rows, up to a number of tokens.
 
-    Rows are grouped by the value of the field `group_key` or, with `by_file`, by their input file.
-    `group_tokens` gives the budgets of some groups by value, or by file, folder or glob. `tokens`
-    is the budget of each other group, or of the whole dataset if there are no groups; without it
-    they stay whole. A budget may be written like `1.5B` or `200M`, and is never passed.
-
-    Tokens are counted by `hf_tokenizer`, which is looked for in `model_dir` first, or are read from
-    the field or stat `count_key`. Rows keep their order. `seed` picks the sample.
+    A budget may be written like `1.5B` or `200M`, and is never passed. Rows keep their order.
     """
 
-    tokens: Budget | None = None
-    group_tokens: dict[GroupName, Budget] = {}
-    group_key: str | None = None
-    by_file: bool = False
-    count_key: str | None = None
-    hf_tokenizer: str = PYTHIA
-    model_dir: str | None = None
-    seed: int = 0
+    tokens: Budget | None = Field(
+        default=None,
+        description="The budget of each group that `group_tokens` does not name, or of the whole "
+        "dataset if there are no groups. With null, those groups stay whole.",
+    )
+    group_tokens: dict[GroupName, Budget] = Field(
+        default={},
+        description="The budgets of some groups, by their value in `group_key` or, with `by_file`, "
+        "by file, folder or glob.",
+    )
+    group_key: str | None = Field(
+        default=None,
+        description="The field whose value names a row's group. Null makes no groups by value.",
+    )
+    by_file: bool = Field(
+        default=False, description="Whether rows are grouped by their input file."
+    )
+    count_key: str | None = Field(
+        default=None,
+        description="A field or stat that holds each row's number of tokens. With null, "
+        "`hf_tokenizer` counts them.",
+    )
+    hf_tokenizer: HfTokenizer = PYTHIA
+    model_dir: ModelDir = None
+    seed: int = Field(
+        default=0, description="The seed of the random sample. Another number gives another sample."
+    )
 
     token_count = Shared(TokenCount, when=lambda op: op.count_key is None)
 

@@ -26,7 +26,11 @@ class FieldSelector(Selector):
 
     abstract: ClassVar[bool] = True
 
-    field_key: str = ""
+    field_key: str = Field(
+        default="",
+        description="The field to select by, or a dotted path such as `__dj__stats__.text_len`. "
+        "With none, every row stays.",
+    )
 
     @cached_property
     def _field(self) -> str:
@@ -68,14 +72,20 @@ class FieldSelector(Selector):
 class TopkSpecifiedFieldSelector(FieldSelector):
     """Keep the rows with the largest values of a field, in that order.
 
-    `field_key` is the field or a dotted path, such as `__dj__stats__.text_len`. Strings are read
-    as numbers, lists are averaged, and rows without a number come last. `top_ratio` is the share
-    of rows to keep and `topk` their number; the lesser wins. `reverse: false` keeps the smallest.
+    Strings are read as numbers, lists are averaged, and rows without a number come last. Of
+    `top_ratio` and `topk`, the one that keeps fewer rows wins.
     """
 
-    top_ratio: Ratio | None = None
-    topk: NonNegativeInt | None = None
-    reverse: bool = True
+    top_ratio: Ratio | None = Field(
+        default=None,
+        description="The share of the rows to keep, from 0 to 1. Null or 0 sets no limit.",
+    )
+    topk: NonNegativeInt | None = Field(
+        default=None, description="The number of rows to keep. Null or 0 sets no limit."
+    )
+    reverse: bool = Field(
+        default=True, description="True keeps the largest values, and false the smallest."
+    )
 
     def _ranking(self) -> Ranking | None:
         if not (self.top_ratio or self.topk):
@@ -89,16 +99,31 @@ class TopkSpecifiedFieldSelector(FieldSelector):
 class RangeSpecifiedFieldSelector(FieldSelector):
     """Keep the rows between two ranks of a field, largest first.
 
-    `field_key` is the field or a dotted path. Strings are read as numbers, lists are averaged, and
-    rows without a number are the smallest. Ranks count from 0 at the smallest. The range starts
-    at `lower_rank` or `lower_percentile` and ends before `upper_rank` or `upper_percentile`; the
-    narrower wins. Unless both ends are given, every row stays.
+    Strings are read as numbers, lists are averaged, and rows without a number are the smallest.
+    Where an end has both a rank and a percentile, the narrower wins. Unless both ends are given,
+    every row stays.
     """
 
-    lower_percentile: Ratio | None = None
-    upper_percentile: Ratio | None = None
-    lower_rank: NonNegativeInt | None = None
-    upper_rank: NonNegativeInt | None = None
+    lower_percentile: Ratio | None = Field(
+        default=None,
+        description="Where the range starts, as a share of the rows from 0 (the smallest value) to "
+        "1. Null leaves it to `lower_rank`.",
+    )
+    upper_percentile: Ratio | None = Field(
+        default=None,
+        description="Where the range ends, as a share of the rows from 0 (the smallest value) to "
+        "1. Null leaves it to `upper_rank`.",
+    )
+    lower_rank: NonNegativeInt | None = Field(
+        default=None,
+        description="The first rank to keep, counted from 0 at the smallest value. Null leaves it "
+        "to `lower_percentile`.",
+    )
+    upper_rank: NonNegativeInt | None = Field(
+        default=None,
+        description="The rank before which the range ends, counted from 0 at the smallest value. "
+        "Null leaves it to `upper_percentile`.",
+    )
 
     @staticmethod
     def _ranks(total: int, percentile: float | None, rank: int | None) -> list[int]:
@@ -119,14 +144,20 @@ class RangeSpecifiedFieldSelector(FieldSelector):
 class FrequencySpecifiedFieldSelector(FieldSelector):
     """Keep the rows that hold the most frequent values of a field, grouped by value.
 
-    `field_key` is the field or a dotted path; null is a value. `top_ratio` is the share of the
-    distinct values to keep and `topk` their number; the lesser wins. `reverse: false` keeps the
-    rarest.
+    Null is a value. Of `top_ratio` and `topk`, the one that keeps fewer values wins.
     """
 
-    top_ratio: Ratio | None = None
-    topk: NonNegativeInt | None = None
-    reverse: bool = True
+    top_ratio: Ratio | None = Field(
+        default=None,
+        description="The share of the distinct values to keep, from 0 to 1. Null or 0 sets no "
+        "limit.",
+    )
+    topk: NonNegativeInt | None = Field(
+        default=None, description="The number of distinct values to keep. Null or 0 sets no limit."
+    )
+    reverse: bool = Field(
+        default=True, description="True keeps the most frequent values, and false the rarest."
+    )
 
     def key_of(self, value: Any) -> bytes:
         return identity(value)
@@ -144,10 +175,12 @@ class FrequencySpecifiedFieldSelector(FieldSelector):
 class TagsSpecifiedFieldSelector(FieldSelector):
     """Keep the rows whose field holds one of the `target_tags`.
 
-    `field_key` is the field or a dotted path. It must hold one value, not a list or an object.
+    The field must hold one value, not a list or an object.
     """
 
-    target_tags: list[str | int | float | bool | None] | None = None
+    target_tags: list[str | int | float | bool | None] | None = Field(
+        default=None, description="The values to keep. They must be given whenever `field_key` is."
+    )
 
     @model_validator(mode="after")
     def _has_tags(self) -> Self:
@@ -170,12 +203,18 @@ class TagsSpecifiedFieldSelector(FieldSelector):
 class RandomSelector(Selector):
     """Keep a random sample of the rows, the same on every run.
 
-    `select_ratio` is the share of rows to keep and `select_num` their number; the lesser wins.
-    A number above the size of the dataset repeats rows.
+    Of `select_ratio` and `select_num`, the one that keeps fewer rows wins.
     """
 
-    select_ratio: Ratio | None = None
-    select_num: NonNegativeInt | None = None
+    select_ratio: Ratio | None = Field(
+        default=None,
+        description="The share of the rows to keep, from 0 to 1. Null or 0 sets no limit.",
+    )
+    select_num: NonNegativeInt | None = Field(
+        default=None,
+        description="The number of rows to keep. One above the size of the dataset repeats rows. "
+        "Null or 0 sets no limit.",
+    )
 
     def select(self, keys: Sequence[Any]) -> Indices:
         count = _how_many(len(keys), self.select_ratio, self.select_num)

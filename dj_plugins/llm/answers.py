@@ -8,11 +8,12 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from pydantic import PositiveFloat, SecretStr
+from pydantic import Field
 
 from dj_core import Access, InterVar, ReadsOptional, Row, TransientError, UsageError, count, secret
 from dj_plugins.assets import require
 from dj_plugins.llm.client import check_address, post
+from dj_plugins.llm.connection import ApiKey, BaseUrl, Endpoint, ResponsePath, Timeout
 from dj_plugins.llm.replies import Reply, reply_of
 from dj_plugins.llm.templates import Template, fields_of, rendered
 from dj_plugins.media.budget import DEFAULT_BUDGET
@@ -36,17 +37,26 @@ class LlmAnswer(InterVar[Reply]):
     results_version: ClassVar[int | None] = 1
     cache_ignores: ClassVar[tuple[str, ...]] = ("base_url", "api_key", "timeout")
 
-    api_model: str
-    prompt: Template
-    system: Template = ()
-    body: dict[str, Any] = {}
-    """More keys of the request, such as `temperature` and `response_format`."""
-    image_key: ReadsOptional[str | None] = None
-    base_url: str | None = None
-    api_endpoint: str | None = None
-    response_path: str | None = None
-    api_key: SecretStr | None = None
-    timeout: PositiveFloat = DEFAULT_TIMEOUT
+    api_model: str = Field(description="The model's name on the server.")
+    prompt: Template = Field(
+        description="The user's message. Each `{field}` in it is replaced by the row's value."
+    )
+    system: Template = Field(
+        default=(),
+        description="The system message, which may name fields too. An empty one is not sent.",
+    )
+    body: dict[str, Any] = Field(
+        default={},
+        description="More keys of the request, such as `temperature` and `response_format`.",
+    )
+    image_key: ReadsOptional[str | None] = Field(
+        default=None, description="A field with images to show to a vision model. Null shows none."
+    )
+    base_url: BaseUrl = None
+    api_endpoint: Endpoint = None
+    response_path: ResponsePath = None
+    api_key: ApiKey = None
+    timeout: Timeout = DEFAULT_TIMEOUT
 
     @property
     def label(self) -> str:

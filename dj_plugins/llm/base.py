@@ -2,10 +2,11 @@
 
 from typing import Any, ClassVar, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from dj_core import Op, Shared
 from dj_plugins.llm.answers import DEFAULT_TIMEOUT, LlmAnswer
+from dj_plugins.llm.connection import ApiKey, BaseUrl, Timeout
 from dj_plugins.llm.templates import Parts, as_json, literal
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "seed", "stop")
@@ -28,22 +29,39 @@ class LlmOp(Op):
         timeout=lambda op: op.connection("timeout"),
     )
 
-    base_url: str | None = None
-    """The server, such as `http://localhost:8000/v1`. The default is `OPENAI_BASE_URL`."""
-    api_key: SecretStr | None = None
-    """Write `${NAME}` to take the key from another variable than `OPENAI_API_KEY`."""
-    timeout: PositiveFloat = DEFAULT_TIMEOUT
-    """The seconds to wait for one answer."""
-    image_key: str | None = None
-    """A field with images to show to a vision model."""
-    temperature: float | None = Field(default=None, ge=0)
-    """This and the next four are sent as they are. Unset, the server's defaults hold."""
-    top_p: float | None = Field(default=None, gt=0, le=1)
-    max_tokens: PositiveInt | None = None
-    seed: int | None = None
-    stop: str | list[str] | None = None
-    sampling_params: dict[str, Any] | None = None
-    """Any other keys of the request, such as `top_k` or `max_completion_tokens`."""
+    base_url: BaseUrl = None
+    api_key: ApiKey = None
+    timeout: Timeout = DEFAULT_TIMEOUT
+    image_key: str | None = Field(
+        default=None, description="A field with images to show to a vision model. Null shows none."
+    )
+    temperature: float | None = Field(
+        default=None,
+        ge=0,
+        description="How random the answer is, where 0 takes the likeliest tokens. Null leaves it "
+        "to the server.",
+    )
+    top_p: float | None = Field(
+        default=None,
+        gt=0,
+        le=1,
+        description="The model draws from the likeliest tokens whose probabilities add up to this. "
+        "Null leaves it to the server.",
+    )
+    max_tokens: PositiveInt | None = Field(
+        default=None, description="The most tokens in one answer. Null leaves it to the server."
+    )
+    seed: int | None = Field(
+        default=None, description="The seed that the server samples with. Null sends none."
+    )
+    stop: str | list[str] | None = Field(
+        default=None,
+        description="One text or several at which the model ends its answer. Null sends none.",
+    )
+    sampling_params: dict[str, Any] | None = Field(
+        default=None,
+        description="Any other keys of the request, such as `top_k` or `max_completion_tokens`.",
+    )
 
     @model_validator(mode="after")
     def _sampling_params_only_sample(self) -> Self:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import Op, UsageError
 from dj_plugins.llm.base import LlmOp
+from dj_plugins.llm.connection import Endpoint, ResponsePath
 
 
 class DataJuicerLlmOp(LlmOp):
@@ -18,12 +19,21 @@ class DataJuicerLlmOp(LlmOp):
     model_parameter: ClassVar[str] = "api_or_hf_model"
     is_local_by_default: ClassVar[bool] = False
 
-    api_model: str | None = None
-    """The model's name on the server, in place of Data-Juicer's parameter for it."""
-    enable_vllm: bool = False
-    """True loads the model into the worker, through Data-Juicer, unless `base_url` is given."""
-    model_params: dict[str, Any] | None = None
-    """It may hold `base_url`, `api_key` and `timeout`."""
+    api_model: str | None = Field(
+        default=None,
+        description="The model's name on the server. Null takes it from `api_or_hf_model` or "
+        "`hf_model`, whichever the op has.",
+    )
+    enable_vllm: bool = Field(
+        default=False,
+        description="True loads the model into the worker, through Data-Juicer, unless `base_url` "
+        "is given.",
+    )
+    model_params: dict[str, Any] | None = Field(
+        default=None,
+        description="Data-Juicer's place for `base_url`, `api_key` and `timeout`. The parameters "
+        "of those names override it.",
+    )
 
     @classmethod
     def class_for(cls, params: Mapping[str, Any]) -> type[Op]:
@@ -63,11 +73,13 @@ class DataJuicerLlmOp(LlmOp):
 class DataJuicerApiOp(DataJuicerLlmOp):
     abstract: ClassVar[bool] = True
 
-    api_endpoint: str | None = None
-    """The path after `base_url`, or a whole address. The default is `/chat/completions`."""
-    response_path: str | None = None
-    """Where the answer is in the reply. The default is `choices.0.message.content`."""
-    system_prompt: str | None = None
-    """Instructions in place of the built-in ones."""
-    try_num: PositiveInt = 3
-    """It has no effect: the engine retries failed requests, and buys no answer twice."""
+    api_endpoint: Endpoint = None
+    response_path: ResponsePath = None
+    system_prompt: str | None = Field(
+        default=None, description="Instructions for the model. Null sends the built-in ones."
+    )
+    try_num: PositiveInt = Field(
+        default=3,
+        description="Data-Juicer's number of attempts. It has no effect: the engine retries failed "
+        "requests, and buys no answer twice.",
+    )

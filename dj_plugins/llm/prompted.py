@@ -15,12 +15,15 @@ from dj_plugins.llm.templates import Parts, as_json, fields_of, parsed
 class _Prompted(LlmOp):
     abstract: ClassVar[bool] = True
 
-    api_model: str
-    """The model's name on the server."""
-    prompt: str
-    """The user's message. Each `{field}` in it is replaced by the row's value."""
-    system: str | None = None
-    """The system message, which may have places too."""
+    api_model: str = Field(description="The model's name on the server.")
+    prompt: str = Field(
+        description="The user's message. Each `{field}` in it is replaced by the row's value."
+    )
+    system: str | None = Field(
+        default=None,
+        description="The system message, which may name fields too. Null sends only the answer's "
+        "schema, if there is one.",
+    )
 
     @model_validator(mode="after")
     def _asks_about_the_row(self) -> Self:
@@ -51,11 +54,16 @@ class LlmMapper(_Prompted, Mapper):
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    output_key: Writes[str] = "answer"
-    """The field to write."""
+    output_key: Writes[str] = Field(
+        default="answer", description="The field that the answer is written to."
+    )
     # Pydantic's models have a method called `schema`.
-    json_schema: dict[str, Any] | None = Field(default=None, alias="schema")
-    """Write it as `schema`. It is the JSON schema that the answer must follow."""
+    json_schema: dict[str, Any] | None = Field(
+        default=None,
+        alias="schema",
+        description="Write it as `schema`. It is the JSON schema that the answer must follow. With "
+        "null, the answer is plain text.",
+    )
 
     @field_validator("json_schema")
     @classmethod
@@ -105,12 +113,18 @@ class LlmScoreFilter(_Prompted, Filter):
 
     bounds: ClassVar[tuple[Bounds, ...]] = (Bounds("llm_score", "min_score", "max_score"),)
 
-    min_score: float | None = None
-    """The lowest score to keep."""
-    max_score: float | None = None
-    """The highest score to keep."""
-    stat_name: str = "llm_score"
-    """The name of the stat. Change it when a recipe asks for several scores."""
+    min_score: float | None = Field(
+        default=None,
+        description="The lowest score to keep, on the prompt's own scale. Null sets no bound.",
+    )
+    max_score: float | None = Field(
+        default=None,
+        description="The highest score to keep, on the prompt's own scale. Null sets no bound.",
+    )
+    stat_name: str = Field(
+        default="llm_score",
+        description="The name of the stat. Change it when a recipe asks for several scores.",
+    )
 
     def answer_schema(self) -> dict[str, Any]:
         return object_schema(score={"type": "number"})

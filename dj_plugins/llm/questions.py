@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import ClassVar, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from dj_core import Mapped, Mapper, Reads, Row, Writes
 from dj_plugins.llm.datajuicer_params import DataJuicerApiOp, DataJuicerLlmOp
@@ -33,8 +33,11 @@ class _WritesPairs(DataJuicerLlmOp, Mapper):
     is_local_by_default: ClassVar[bool] = True
     default_pattern: ClassVar[str]
 
-    output_pattern: Regex | None = None
-    """A regular expression whose two groups are a question and its answer in the model's reply."""
+    output_pattern: Regex | None = Field(
+        default=None,
+        description="A regular expression whose two groups are a question and its answer in the "
+        "model's reply. Null reads the form that the built-in instructions ask for.",
+    )
 
     @cached_property
     def _pattern(self) -> UserPattern:
@@ -60,18 +63,29 @@ class OptimizeQaMapper(_WritesPairs, DataJuicerApiOp):
 
     default_pattern: ClassVar[str] = _IMPROVED_PAIR
 
-    api_or_hf_model: str = "Qwen/Qwen2.5-7B-Instruct"
-    """The model's name on the server."""
-    is_hf_model: bool = True
-    """True loads the model into the worker, through Data-Juicer, unless a server is named."""
-    input_template: str | None = None
-    """The user's message, with `{}` for the pair."""
-    qa_pair_template: str | None = None
-    """How the pair is shown, with `{}` for the question and `{}` for the answer."""
-    query_key: Reads[Writes[str]] = "query"
-    """The field with the question."""
-    response_key: Reads[Writes[str]] = "response"
-    """The field with the answer."""
+    api_or_hf_model: str = Field(
+        default="Qwen/Qwen2.5-7B-Instruct", description="The model's name on the server."
+    )
+    is_hf_model: bool = Field(
+        default=True,
+        description="True loads the model into the worker, through Data-Juicer, unless a server is "
+        "named.",
+    )
+    input_template: str | None = Field(
+        default=None,
+        description="The user's message, with `{}` for the pair. Null sends the pair alone.",
+    )
+    qa_pair_template: str | None = Field(
+        default=None,
+        description="How the pair is shown, with `{}` for the question and `{}` for the answer. "
+        "Null puts them under the headings `[Question]` and `[Answer]`.",
+    )
+    query_key: Reads[Writes[str]] = Field(
+        default="query", description="The field with the question, which is rewritten."
+    )
+    response_key: Reads[Writes[str]] = Field(
+        default="response", description="The field with the answer, which is rewritten."
+    )
 
     def user_message(self) -> Parts:
         template = self.qa_pair_template or "[Question]\n{}\n[Answer]\n{}"
@@ -92,16 +106,24 @@ class GenerateQaFromTextMapper(_WritesPairs):
     default_pattern: ClassVar[str] = _WRITTEN_PAIRS
     model_parameter: ClassVar[str] = "hf_model"
 
-    hf_model: str = "alibaba-pai/pai-qwen1_5-7b-doc2qa"
-    """The model's name on the server."""
-    max_num: PositiveInt | None = None
-    """The most pairs for one text."""
-    system_prompt: str | None = None
-    """Instructions in place of the built-in ones. Make it empty for a model tuned to this task."""
-    query_key: Writes[str] = "query"
-    """The field to write the question to."""
-    response_key: Writes[str] = "response"
-    """The field to write the answer to."""
+    hf_model: str = Field(
+        default="alibaba-pai/pai-qwen1_5-7b-doc2qa", description="The model's name on the server."
+    )
+    max_num: PositiveInt | None = Field(
+        default=None,
+        description="The most pairs for one text. Null asks for a few, and keeps all that come.",
+    )
+    system_prompt: str | None = Field(
+        default=None,
+        description="Instructions for the model. Null sends the built-in ones. Make it empty for a "
+        "model that is tuned to this task.",
+    )
+    query_key: Writes[str] = Field(
+        default="query", description="The field to write the question to."
+    )
+    response_key: Writes[str] = Field(
+        default="response", description="The field to write the answer to."
+    )
 
     def user_message(self) -> Parts:
         return place(self.text_key)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from dj_core import Bounds, Filter, Row, Stats
 from dj_plugins.llm.base import object_schema
@@ -23,26 +23,42 @@ class _Rating(DataJuicerApiOp, Filter):
     task: ClassVar[str]
     dimensions: ClassVar[Mapping[str, str]]
 
-    api_or_hf_model: str = "gpt-4o"
-    """The model's name on the server."""
-    min_score: float = 0.5
-    """The lowest score to keep. A score is the mean rating, from 0 to 1."""
-    max_score: float = 1.0
-    """The highest score to keep."""
-    is_hf_model: bool = False
-    """True loads the model into the worker, through Data-Juicer, unless `base_url` is given."""
-    input_keys: list[str] = ["text"]
-    """The fields to show to the model. Unless it is given, that is `text_key`."""
-    field_names: list[str] = ["Text"]
-    """A heading for each of those fields."""
-    input_template: str | None = None
-    """The user's message, with `{data}` for the fields."""
-    field_template: str | None = None
-    """How one field is shown, with `{field_name}` and `{field_data}`."""
-    dim_required_keys: list[str] | None = None
-    """The dimensions to rate, in place of the built-in ones."""
-    preferred_output_lang: str | None = None
-    """The language in which the model should give its reason."""
+    api_or_hf_model: str = Field(default="gpt-4o", description="The model's name on the server.")
+    min_score: float = Field(
+        default=0.5,
+        description="The lowest score to keep. A score is the mean rating, from 0 to 1.",
+    )
+    max_score: float = Field(default=1.0, description="The highest score to keep, from 0 to 1.")
+    is_hf_model: bool = Field(
+        default=False,
+        description="True loads the model into the worker, through Data-Juicer, unless `base_url` "
+        "is given.",
+    )
+    input_keys: list[str] = Field(
+        default=["text"],
+        description="The fields to show to the model. Unless it is given, that is `text_key`.",
+    )
+    field_names: list[str] = Field(
+        default=["Text"], description="The heading under which the model sees each of `input_keys`."
+    )
+    input_template: str | None = Field(
+        default=None,
+        description="The user's message, with `{data}` for the fields. Null sends the fields "
+        "alone.",
+    )
+    field_template: str | None = Field(
+        default=None,
+        description="How one field is shown, with `{field_name}` and `{field_data}`. Null puts it "
+        "under a Markdown heading.",
+    )
+    dim_required_keys: list[str] | None = Field(
+        default=None, description="The dimensions to rate. Null rates the built-in ones."
+    )
+    preferred_output_lang: str | None = Field(
+        default=None,
+        description="The language in which the model should give its reason. Null leaves it to the "
+        "model.",
+    )
 
     @model_validator(mode="after")
     def _each_field_has_a_name(self) -> Self:

@@ -38,19 +38,30 @@ def _listed(value: Any) -> Any:
 class PiiMapper(TextMapper):
     """Replace personal data and secrets with placeholders, and count them by kind.
 
-    `kinds` chooses among `email`, `ip_address`, `phone`, `card`, `iban` and `api_key`. Each is
-    replaced by its name, such as `<EMAIL>`, unless `placeholders` gives it another text. Cards and
-    IBANs must pass their checksums. A phone number must be valid with its country code or in one
-    of the `phone_regions`, or follow a label such as "Tel:". `keep_private_ips` leaves the
-    addresses that are not reachable from the internet. Names and street addresses are not found.
+    Cards and IBANs must pass their checksums. A phone number must be valid with its country code or
+    in one of the `phone_regions`, or follow a label such as "Tel:". Names and street addresses are
+    not found.
     """
 
     cost = 3.0
 
-    kinds: Annotated[list[Kind], BeforeValidator(_listed), Field(min_length=1)] = _KINDS
-    placeholders: dict[Kind, str] = {}
-    phone_regions: Annotated[list[str], BeforeValidator(_listed)] = ["US"]
-    keep_private_ips: bool = False
+    kinds: Annotated[list[Kind], BeforeValidator(_listed), Field(min_length=1)] = Field(
+        default=_KINDS, description="The kinds of data to replace."
+    )
+    placeholders: dict[Kind, str] = Field(
+        default={},
+        description="The text to put in place of a kind, which may hold no digit. A kind that is "
+        "not listed is replaced by its name, such as `<EMAIL>`.",
+    )
+    phone_regions: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        default=["US"],
+        description="The countries, as ISO codes such as `GB`, whose phone numbers are found "
+        "without a country code.",
+    )
+    keep_private_ips: bool = Field(
+        default=False,
+        description="Whether IP addresses that are not reachable from the internet stay.",
+    )
 
     @field_validator("placeholders")
     @classmethod

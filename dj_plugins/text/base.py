@@ -4,6 +4,8 @@ import sys
 from typing import Final
 
 from dj_core import Filter, Reads, Shared
+from dj_plugins.assets import ModelDir
+from dj_plugins.text.parameters import PiecesLanguage, UsesPieces
 from dj_plugins.text.words import Words
 
 UNBOUNDED: Final = sys.maxsize
@@ -25,8 +27,8 @@ class WordFilter(TextFilter):
 
     abstract = True
 
-    lang: str = "en"
-    tokenization: bool = False
-    model_dir: str | None = None
+    lang: PiecesLanguage = "en"
+    tokenization: UsesPieces = False
+    model_dir: ModelDir = None
 
     words = Shared(Words)

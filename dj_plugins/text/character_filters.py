@@ -1,23 +1,26 @@
 """Filters on the number, kinds and repetition of characters."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import Batch, Bounds, Shared, StatColumns
+from dj_plugins.assets import ModelDir
 from dj_plugins.text.base import UNBOUNDED, Bound, TextFilter
 from dj_plugins.text.characters import CharacterCounts, lengths
 from dj_plugins.text.ragged import ratio
 from dj_plugins.text.repetition import character_repetition
-from dj_plugins.text.tokens import PYTHIA, TokenCount
+from dj_plugins.text.tokens import PYTHIA, HfTokenizer, TokenCount
 
 
 class TextLengthFilter(TextFilter):
     """Keep rows whose text length is in range.
 
-    `text_len`, the number of characters, must lie from `min_len` to `max_len`.
+    The stat `text_len` is the number of characters.
     """
 
-    min_len: Bound = 10
-    max_len: Bound = UNBOUNDED
+    min_len: Bound = Field(default=10, description="The fewest characters that a text may have.")
+    max_len: Bound = Field(
+        default=UNBOUNDED, description="The most characters that a text may have."
+    )
 
     bounds = (Bounds("text_len", "min_len", "max_len"),)
     cost = 0.2
@@ -29,16 +32,26 @@ class TextLengthFilter(TextFilter):
 class AlphanumericFilter(TextFilter):
     """Keep rows whose share of letters and digits is in range.
 
-    `alnum_ratio` is letters and numeric characters over all characters. With `tokenization` the
-    stat is `alpha_token_ratio` instead: letters over the tokens of `hf_tokenizer`, which is as for
-    `token_num_filter`, as is `model_dir`. The stat must lie from `min_ratio` to `max_ratio`.
+    The stat `alnum_ratio` is letters and numeric characters over all characters.
     """
 
-    tokenization: bool = False
-    min_ratio: float = 0.25
-    max_ratio: Bound = UNBOUNDED
-    hf_tokenizer: str = PYTHIA
-    model_dir: str | None = None
+    tokenization: bool = Field(
+        default=False,
+        description="Whether the stat is `alpha_token_ratio` instead, which is the number of "
+        "letters over the number of tokens of `hf_tokenizer`.",
+    )
+    min_ratio: float = Field(
+        default=0.25,
+        description="The lowest share of letters and digits, from 0 to 1. With `tokenization`, it "
+        "is the fewest letters for each token.",
+    )
+    max_ratio: Bound = Field(
+        default=UNBOUNDED,
+        description="The highest share of letters and digits. With `tokenization`, it is the most "
+        "letters for each token.",
+    )
+    hf_tokenizer: HfTokenizer = PYTHIA
+    model_dir: ModelDir = None
 
     bounds = (
         Bounds("alnum_ratio", "min_ratio", "max_ratio"),
@@ -57,12 +70,16 @@ class AlphanumericFilter(TextFilter):
 class SpecialCharactersFilter(TextFilter):
     """Keep rows whose share of special characters is in range.
 
-    `special_char_ratio` is punctuation, digits, whitespace, emoji and some other symbols over all
-    characters. It must lie from `min_ratio` to `max_ratio`.
+    The stat `special_char_ratio` is punctuation, digits, whitespace, emoji and some other symbols
+    over all characters.
     """
 
-    min_ratio: float = 0.0
-    max_ratio: float = 0.25
+    min_ratio: float = Field(
+        default=0.0, description="The lowest share of special characters, from 0 to 1."
+    )
+    max_ratio: float = Field(
+        default=0.25, description="The highest share of special characters, from 0 to 1."
+    )
 
     bounds = (Bounds("special_char_ratio", "min_ratio", "max_ratio"),)
     characters = Shared(CharacterCounts)
@@ -76,13 +93,16 @@ class CharacterRepetitionFilter(TextFilter):
     """Keep rows whose share of repeated character n-grams is in range.
 
     Of a text's D distinct runs of `rep_len` characters, take the √D commonest that occur more than
-    once. `char_rep_ratio` is their occurrences over all runs. It must lie from `min_ratio` to
-    `max_ratio`.
+    once. The stat `char_rep_ratio` is their occurrences over all runs.
     """
 
-    rep_len: PositiveInt = 10
-    min_ratio: float = 0.0
-    max_ratio: float = 0.5
+    rep_len: PositiveInt = Field(default=10, description="The number of characters in an n-gram.")
+    min_ratio: float = Field(
+        default=0.0, description="The lowest share of repeated n-grams, from 0 to 1."
+    )
+    max_ratio: float = Field(
+        default=0.5, description="The highest share of repeated n-grams, from 0 to 1."
+    )
 
     bounds = (Bounds("char_rep_ratio", "min_ratio", "max_ratio"),)
     cost = 5.0

@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dj_core import Batch, Column, Indices, InterVar, Reads, Texts
+from dj_core import Batch, Column, Indices, InterVar, Texts
 from dj_plugins.text import character_kernels, unicode_tables
+from dj_plugins.text.parameters import TextKey
 
 
 class Counts(NamedTuple):
@@ -56,7 +57,7 @@ class CharacterCounts(InterVar[Counts]):
     A row-wise op gets a named tuple. In the batch form, `counts["letters"]` is an array.
     """
 
-    text_key: Reads[str] = "text"
+    text_key: TextKey = "text"
 
     def compute_batch(self, batch: Batch) -> CountColumn:
         return CountColumn.count(batch.texts(self.text_key))

@@ -1,5 +1,7 @@
 """Filters on the length of lines."""
 
+from pydantic import Field
+
 from dj_core import Batch, Bounds, Shared, StatColumns
 from dj_plugins.text.base import UNBOUNDED, Bound, TextFilter
 from dj_plugins.text.characters import lengths
@@ -10,12 +12,15 @@ from dj_plugins.text.ragged import ratio
 class AverageLineLengthFilter(TextFilter):
     """Keep rows whose average line length is in range.
 
-    `avg_line_length` is the text's characters, line breaks included, over its lines. It must lie
-    from `min_len` to `max_len`.
+    The stat `avg_line_length` is the text's characters, line breaks included, over its lines.
     """
 
-    min_len: Bound = 10
-    max_len: Bound = UNBOUNDED
+    min_len: Bound = Field(
+        default=10, description="The lowest average length of a line, in characters."
+    )
+    max_len: Bound = Field(
+        default=UNBOUNDED, description="The highest average length of a line, in characters."
+    )
 
     bounds = (Bounds("avg_line_length", "min_len", "max_len"),)
     lines = Shared(Lines)
@@ -28,12 +33,15 @@ class AverageLineLengthFilter(TextFilter):
 class MaximumLineLengthFilter(TextFilter):
     """Keep rows whose longest line is in range.
 
-    `max_line_length` is the characters of the longest line, without its break. It must lie from
-    `min_len` to `max_len`.
+    The stat `max_line_length` is the characters of the longest line, without its break.
     """
 
-    min_len: Bound = 10
-    max_len: Bound = UNBOUNDED
+    min_len: Bound = Field(
+        default=10, description="The fewest characters that the longest line may have."
+    )
+    max_len: Bound = Field(
+        default=UNBOUNDED, description="The most characters that any line may have."
+    )
 
     bounds = (Bounds("max_line_length", "min_len", "max_len"),)
     lines = Shared(Lines)

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from dj_core import Batch, Column, Indices, InterVar, Reads, Texts
+from dj_core import Batch, Column, Indices, InterVar, Texts
 from dj_plugins.text import character_kernels
+from dj_plugins.text.parameters import TextKey
 from dj_plugins.text.ragged import Spans, offsets_of
 
 
@@ -59,7 +60,7 @@ class Lines(InterVar[tuple[str, ...]]):
     A row-wise op gets a tuple of strings, and a batch op a `LineColumn`.
     """
 
-    text_key: Reads[str] = "text"
+    text_key: TextKey = "text"
 
     def compute_batch(self, batch: Batch) -> LineColumn:
         return LineColumn.split(batch.texts(self.text_key))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import Batch, Bounds, StatColumns, Texts
 from dj_plugins.assets import describe_files
@@ -22,9 +22,22 @@ class WordListFilter(WordFilter):
     list_name: ClassVar[str]
     cost = 4.0
 
-    use_words_aug: bool = False
-    words_aug_group_sizes: list[PositiveInt] = [2]
-    words_aug_join_char: str = ""
+    lang: str = Field(
+        default="en",
+        description="The language of the list, or `all` to join every language's. It also picks "
+        "the SentencePiece model for `tokenization`.",
+    )
+    use_words_aug: bool = Field(
+        default=False,
+        description="Whether runs of neighbouring words count as words too, which finds listed "
+        "words that tokenization has cut apart.",
+    )
+    words_aug_group_sizes: list[PositiveInt] = Field(
+        default=[2], description="The numbers of words in those runs, for `use_words_aug`."
+    )
+    words_aug_join_char: str = Field(
+        default="", description="The text that joins the words of a run, for `use_words_aug`."
+    )
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -83,16 +96,20 @@ def _encodes(text: str) -> bool:
 class StopwordsFilter(WordListFilter):
     """Keep rows whose share of stop words is in range.
 
-    `stopwords_ratio` is the share of lowercased words that are in the list for `lang` ("all"
-    joins every language). It must lie from `min_ratio` to `max_ratio`. The lists are the JSON files
-    in `stopwords_dir` with `stopwords` in their names. With `use_words_aug`, every run of
-    `words_aug_group_sizes` words, joined by `words_aug_join_char`, counts as a word too.
-    `tokenization` and `model_dir` are as for `words_num_filter`.
+    The stat `stopwords_ratio` is the share of lowercased words that are in the list for `lang`.
     """
 
-    min_ratio: float = 0.3
-    max_ratio: float = 1.0
-    stopwords_dir: str = DEFAULT_FOLDER
+    min_ratio: float = Field(
+        default=0.3, description="The lowest share of stop words, from 0 to 1."
+    )
+    max_ratio: float = Field(
+        default=1.0, description="The highest share of stop words, from 0 to 1."
+    )
+    stopwords_dir: str = Field(
+        default=DEFAULT_FOLDER,
+        description="The folder of the lists, which are JSON files with `stopwords` in their "
+        "names. If it has none, Data-Juicer's list is downloaded.",
+    )
 
     list_name = "stopwords"
     bounds = (Bounds("stopwords_ratio", "min_ratio", "max_ratio"),)
@@ -101,14 +118,20 @@ class StopwordsFilter(WordListFilter):
 class FlaggedWordsFilter(WordListFilter):
     """Keep rows whose share of flagged words is in range.
 
-    `flagged_words_ratio` is the share of lowercased words that are in the list for `lang`. It must
-    lie from `min_ratio` to `max_ratio`. The lists are the JSON files in `flagged_words_dir` with
-    `flagged_words` in their names. The other parameters are as for `stopwords_filter`.
+    The stat `flagged_words_ratio` is the share of lowercased words that are in the list for `lang`.
     """
 
-    min_ratio: float = 0.0
-    max_ratio: float = 0.045
-    flagged_words_dir: str = DEFAULT_FOLDER
+    min_ratio: float = Field(
+        default=0.0, description="The lowest share of flagged words, from 0 to 1."
+    )
+    max_ratio: float = Field(
+        default=0.045, description="The highest share of flagged words, from 0 to 1."
+    )
+    flagged_words_dir: str = Field(
+        default=DEFAULT_FOLDER,
+        description="The folder of the lists, which are JSON files with `flagged_words` in their "
+        "names. If it has none, Data-Juicer's list is downloaded.",
+    )
 
     list_name = "flagged_words"
     bounds = (Bounds("flagged_words_ratio", "min_ratio", "max_ratio"),)

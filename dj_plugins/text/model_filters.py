@@ -3,11 +3,13 @@
 from functools import cached_property
 from typing import Any
 
+from pydantic import Field
+
 from dj_core import Batch, Bounds, Row, Shared, StatColumns, Stats
-from dj_plugins.assets import ModelFile
+from dj_plugins.assets import ModelDir, ModelFile
 from dj_plugins.text.base import UNBOUNDED, Bound, TextFilter
 from dj_plugins.text.models import kenlm_model, language_model
-from dj_plugins.text.tokens import PYTHIA, TokenCount
+from dj_plugins.text.tokens import PYTHIA, HfTokenizer, TokenCount
 from dj_plugins.text.words import Words
 
 
@@ -16,7 +18,7 @@ class ModelFilter(TextFilter):
 
     abstract = True
 
-    model_dir: str | None = None
+    model_dir: ModelDir = None
 
     def model_file(self) -> ModelFile[Any]:
         raise NotImplementedError
@@ -38,13 +40,19 @@ class ModelFilter(TextFilter):
 class LanguageIdScoreFilter(ModelFilter):
     """Keep rows that fastText is sure enough are in a wanted language.
 
-    The stats are `lang`, the likeliest language, and `lang_score`, which must be at least
-    `min_score`. The parameter `lang` is one code or a list; empty allows any. The model is
-    `lid.176.bin` or `lid.176.ftz`, looked for in `model_dir` first.
+    The stats are `lang`, the likeliest language, and its probability `lang_score`. The model is
+    `lid.176.bin` or `lid.176.ftz`.
     """
 
-    lang: str | list[str] | None = ""
-    min_score: float = 0.8
+    lang: str | list[str] | None = Field(
+        default="",
+        description="The language to keep, as a code such as `en`, or a list of them. Empty or "
+        "null keeps any.",
+    )
+    min_score: float = Field(
+        default=0.8,
+        description="The lowest probability, from 0 to 1, that the likeliest language must have.",
+    )
 
     bounds = (Bounds("lang_score", "min_score"),)
     cost = 100.0
@@ -75,14 +83,23 @@ class LanguageIdScoreFilter(ModelFilter):
 class PerplexityFilter(ModelFilter):
     """Keep rows whose perplexity under a KenLM model is in range.
 
-    The text is cut into pieces by `LANG.sp.model` and scored by `LANG.arpa.bin`, where LANG is
-    `lang`; both are looked for in `model_dir` first. `perplexity`, rounded to one decimal, must
-    lie from `min_ppl` to `max_ppl`.
+    The stat `perplexity` is rounded to one decimal.
     """
 
-    lang: str = "en"
-    min_ppl: Bound = 0
-    max_ppl: Bound = 1500
+    lang: str = Field(
+        default="en",
+        description="The language of the models. The text is cut into pieces by `LANG.sp.model` "
+        "and scored by `LANG.arpa.bin`.",
+    )
+    min_ppl: Bound = Field(
+        default=0,
+        description="The lowest perplexity to keep. Very low values often mean repetitive text.",
+    )
+    max_ppl: Bound = Field(
+        default=1500,
+        description="The highest perplexity to keep. The less a text is like the model's training "
+        "data, the higher its value.",
+    )
 
     bounds = (Bounds("perplexity", "min_ppl", "max_ppl"),)
     cost = 200.0
@@ -106,14 +123,13 @@ class PerplexityFilter(ModelFilter):
 class TokenNumFilter(TextFilter):
     """Keep rows whose number of tokens is in range.
 
-    `num_token` must lie from `min_num` to `max_num`. `hf_tokenizer` is a Hugging Face name, a
-    folder or a `tokenizer.json`. A name is looked for as a folder under `model_dir` first.
+    The stat `num_token` leaves out the tokens that the tokenizer adds at the ends of a text.
     """
 
-    hf_tokenizer: str = PYTHIA
-    min_num: Bound = 10
-    max_num: Bound = UNBOUNDED
-    model_dir: str | None = None
+    hf_tokenizer: HfTokenizer = PYTHIA
+    min_num: Bound = Field(default=10, description="The fewest tokens that a text may have.")
+    max_num: Bound = Field(default=UNBOUNDED, description="The most tokens that a text may have.")
+    model_dir: ModelDir = None
 
     bounds = (Bounds("num_token", "min_num", "max_num"),)
     cost = 300.0

@@ -4,13 +4,24 @@ import os
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
-from dj_core import Batch, Indices, InterVar, Reads, UsageError
+from dj_core import Batch, Indices, InterVar, UsageError
 from dj_plugins import assets
+from dj_plugins.assets import ModelDir
+from dj_plugins.text.parameters import TextKey
 
 PYTHIA = "EleutherAI/pythia-6.9b-deduped"
+HfTokenizer = Annotated[
+    str,
+    Field(
+        description="The tokenizer that counts tokens: a Hugging Face name, a folder or a "
+        "`tokenizer.json`. A name is looked for as a folder under `model_dir` first."
+    ),
+]
 
 _WHOLE = "tokenizer.json"
 _CONFIG = "tokenizer_config.json"
@@ -54,15 +65,11 @@ def _find(name: str, model_dir: str | None) -> Path:
 
 
 class TokenCount(InterVar[int]):
-    """The number of tokens in the text, without those that the tokenizer adds at its ends.
+    """The number of tokens in the text, without those that the tokenizer adds at its ends."""
 
-    `hf_tokenizer` is a Hugging Face name, a folder or a `tokenizer.json`. A name is looked for as
-    a folder under `model_dir` first.
-    """
-
-    text_key: Reads[str] = "text"
-    hf_tokenizer: str = PYTHIA
-    model_dir: str | None = None
+    text_key: TextKey = "text"
+    hf_tokenizer: HfTokenizer = PYTHIA
+    model_dir: ModelDir = None
 
     @cached_property
     def _file(self) -> Path:

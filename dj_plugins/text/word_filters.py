@@ -1,6 +1,6 @@
 """Filters on the number and repetition of words."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import Batch, Bounds, StatColumns
 from dj_plugins.text.base import UNBOUNDED, Bound, WordFilter
@@ -10,13 +10,12 @@ from dj_plugins.text.repetition import word_repetition
 class WordsNumFilter(WordFilter):
     """Keep rows whose number of words is in range.
 
-    `num_words` must lie from `min_num` to `max_num`. Words are cut at spaces, line feeds and tabs;
-    one made only of special characters, such as a number, does not count. With `tokenization`
-    they are the pieces of the SentencePiece model for `lang`, looked for in `model_dir` first.
+    The stat is `num_words`. Words are cut at spaces, line feeds and tabs; one made only of special
+    characters, such as a number, does not count.
     """
 
-    min_num: Bound = 10
-    max_num: Bound = UNBOUNDED
+    min_num: Bound = Field(default=10, description="The fewest words that a text may have.")
+    max_num: Bound = Field(default=UNBOUNDED, description="The most words that a text may have.")
 
     bounds = (Bounds("num_words", "min_num", "max_num"),)
 
@@ -27,14 +26,17 @@ class WordsNumFilter(WordFilter):
 class WordRepetitionFilter(WordFilter):
     """Keep rows whose share of repeated word n-grams is in range.
 
-    `word_rep_ratio` is the share of runs of `rep_len` lowercased words that occur more than once.
-    It must lie from `min_ratio` to `max_ratio`. `tokenization`, `lang` and `model_dir` are as for
-    `words_num_filter`.
+    The stat `word_rep_ratio` is the share of runs of `rep_len` lowercased words that occur more
+    than once.
     """
 
-    rep_len: PositiveInt = 10
-    min_ratio: float = 0.0
-    max_ratio: float = 0.5
+    rep_len: PositiveInt = Field(default=10, description="The number of words in an n-gram.")
+    min_ratio: float = Field(
+        default=0.0, description="The lowest share of repeated n-grams, from 0 to 1."
+    )
+    max_ratio: float = Field(
+        default=0.5, description="The highest share of repeated n-grams, from 0 to 1."
+    )
 
     bounds = (Bounds("word_rep_ratio", "min_ratio", "max_ratio"),)
     cost = 3.0

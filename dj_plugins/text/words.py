@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from dj_core import Batch, Column, Indices, InterVar, Reads, Texts
+from dj_core import Batch, Column, Indices, InterVar, Texts
+from dj_plugins.assets import ModelDir
 from dj_plugins.text import unicode_tables, word_kernels
 from dj_plugins.text.models import sentencepiece_model
+from dj_plugins.text.parameters import PiecesLanguage, TextKey, UsesPieces
 from dj_plugins.text.ragged import Bytes, Hashes, Small, Spans, offsets_of
 from dj_plugins.text.utf8 import BLOCK, byte_ranges
 from dj_plugins.text.word_hash_kernels import hash_words
@@ -134,15 +136,14 @@ def _lower(texts: Texts) -> Texts:
 class Words(InterVar[tuple[str, ...]]):
     """The text's words, stripped of special characters at both ends and not lowercased.
 
-    The text is cut at spaces, line feeds and tabs or, with `tokenization`, into the pieces of the
-    SentencePiece model for `lang`, which is looked for in `model_dir` first. A row-wise op gets a
-    tuple of strings, and a batch op a `WordColumn`.
+    The text is cut at spaces, line feeds and tabs, unless `tokenization` is set. A row-wise op gets
+    a tuple of strings, and a batch op a `WordColumn`.
     """
 
-    text_key: Reads[str] = "text"
-    tokenization: bool = False
-    lang: str = "en"
-    model_dir: str | None = None
+    text_key: TextKey = "text"
+    tokenization: UsesPieces = False
+    lang: PiecesLanguage = "en"
+    model_dir: ModelDir = None
 
     @model_validator(mode="before")
     @classmethod

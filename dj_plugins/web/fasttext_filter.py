@@ -11,6 +11,7 @@ from xxhash import xxh3_64_hexdigest
 
 from dj_core import Filter, Reads, Row, Stats, UsageError
 from dj_plugins import assets
+from dj_plugins.assets import ModelDir
 
 _LABEL_PREFIX = "__label__"
 _LABELS_TO_LIST = 12
@@ -30,26 +31,43 @@ def _scores(model: Any, line: str, threshold: float = 0.0) -> dict[str, float]:
 class FastTextClassifierFilter(Filter):
     """Keep rows by the probability that any fastText classifier gives to one of its labels.
 
-    `model` is a file, an `http(s)` URL, or `hf://OWNER/NAME/FILE` on Hugging Face. A file that is
-    not in the working directory is looked for in `model_dir` and the other model folders. The
-    probability of `label`, with or without its `__label__`, must lie from `min_score` to
-    `max_score`. The stat is `stat_key`, by default `fasttext_score`.
-
-    The model reads one line, so the text is stripped and each line break is replaced by
-    `newline_replacement`. `lowercase` is for a model that was trained on lower case.
+    The model reads one line, so the text is stripped and its line breaks are replaced.
     """
 
     entry_name = "fasttext_classifier_filter"
 
     text_key: Reads[str] = "text"
-    model: str = Field(min_length=1)
-    label: str | int
-    min_score: float | None = 0.5
-    max_score: float | None = None
-    stat_key: str = Field("fasttext_score", min_length=1)
-    newline_replacement: str = Field(" ", pattern="^[^\n]*$")
-    lowercase: bool = False
-    model_dir: str | None = None
+    model: str = Field(
+        min_length=1,
+        description="The classifier: a file, an `http(s)` URL, or `hf://OWNER/NAME/FILE` on "
+        "Hugging Face. A file that is not in the working directory is looked for in the model "
+        "folders.",
+    )
+    label: str | int = Field(
+        description="The label whose probability is the stat, with or without its `__label__`."
+    )
+    min_score: float | None = Field(
+        default=0.5, description="The lowest probability to keep, from 0 to 1. Null sets no bound."
+    )
+    max_score: float | None = Field(
+        default=None,
+        description="The highest probability to keep, from 0 to 1. Null sets no bound.",
+    )
+    stat_key: str = Field(
+        default="fasttext_score",
+        min_length=1,
+        description="The name of the stat. Change it when a recipe has several classifiers.",
+    )
+    newline_replacement: str = Field(
+        default=" ",
+        pattern="^[^\n]*$",
+        description="The text that the model reads in place of each line break.",
+    )
+    lowercase: bool = Field(
+        default=False,
+        description="Whether the model reads the text in lower case, for one that was trained so.",
+    )
+    model_dir: ModelDir = None
 
     cost = 100.0
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from dj_core import ABSENT, Access, Drop, Mapped, Mapper, Reads, Row, Writes
 from dj_plugins.assets import require
@@ -15,27 +15,44 @@ from dj_plugins.assets import require
 class MainTextMapper(Mapper):
     """Extract the main text of a web page, without its menus, footers and other boilerplate.
 
-    It reads the HTML in `html_key` and writes `text_key`. The HTML is removed, unless `keep_html`
-    is set. A page with no main text is dropped, with the reason `main_text_len`.
-
-    `extractor` is `trafilatura`, which finds the text best, or `resiliparse`, which takes a tenth
-    of the time. `include_comments` says whether readers' comments count as main text; by default
-    they do for resiliparse and do not for trafilatura. For trafilatura only, `favor_precision`
-    leaves doubtful parts out, as FineWeb did, and `favor_recall` keeps them.
-
-    A page that takes more than `timeout` seconds, or crashes the parser, is recorded as an error.
+    A page with no main text is dropped, with the reason `main_text_len`. One that crashes the
+    parser is recorded as an error.
     """
 
-    html_key: Reads[str] = "html"
-    text_key: Writes[str] = "text"
-    extractor: Literal["trafilatura", "resiliparse"] = "trafilatura"
-    keep_html: bool = False
-    include_comments: bool | None = None
-    favor_precision: bool = False
-    favor_recall: bool = False
-    timeout: PositiveFloat | None = 10
-    batch_size: PositiveInt | None = 8
-    """The most rows in one call, which must end within `timeout` or is made again row by row."""
+    html_key: Reads[str] = Field(default="html", description="The field with the page's HTML.")
+    text_key: Writes[str] = Field(
+        default="text", description="The field that the main text is written to."
+    )
+    extractor: Literal["trafilatura", "resiliparse"] = Field(
+        default="trafilatura",
+        description="The library to use. `trafilatura` finds the text best, and `resiliparse` "
+        "takes a tenth of the time.",
+    )
+    keep_html: bool = Field(
+        default=False, description="Whether the field with the HTML stays in the row."
+    )
+    include_comments: bool | None = Field(
+        default=None,
+        description="Whether readers' comments count as main text. With null they do for "
+        "resiliparse, and do not for trafilatura.",
+    )
+    favor_precision: bool = Field(
+        default=False,
+        description="Whether trafilatura leaves doubtful parts out, as it did for FineWeb.",
+    )
+    favor_recall: bool = Field(
+        default=False, description="Whether trafilatura keeps doubtful parts."
+    )
+    timeout: PositiveFloat | None = Field(
+        default=10,
+        description="The seconds that one page may take before it is recorded as an error. Null "
+        "sets no limit.",
+    )
+    batch_size: PositiveInt | None = Field(
+        default=8,
+        description="The most rows in one call, which must end within `timeout` or is made again "
+        "row by row.",
+    )
 
     cost = 3000.0
 

@@ -16,21 +16,31 @@ from dj_plugins.models.passes import ModelParams
 class SemanticDeduplicator(ModelParams, SearchDeduplicator):
     """Keep the first of the rows whose embeddings have a cosine of at least `threshold`.
 
-    `hf_model`, which may be any text encoder, embeds as much of the text as it takes. With
-    `embedding_key`, that field holds each row's embedding as a list of numbers, and no model runs.
-
     A large dataset is divided into cells of similar rows, and each row is compared with those of
-    its `num_probes` nearest cells. More of them miss fewer pairs, and take longer.
-
-    `prefer` and `prefer_key` choose another row than the first, and `group_size_key` gives it the
-    size of its group. `model_dir` is a folder of models, `model_batch_size` is the most texts in
-    one pass of the model, and `trust_remote_code` lets a model run code of its own.
+    its nearest cells.
     """
 
-    threshold: float = Field(default=0.9, gt=0, le=1)
-    hf_model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    embedding_key: Reads[str | None] = None
-    num_probes: PositiveInt = 32
+    threshold: float = Field(
+        default=0.9,
+        gt=0,
+        le=1,
+        description="The lowest cosine of two rows' embeddings at which they are duplicates.",
+    )
+    hf_model: str = Field(
+        default="sentence-transformers/all-MiniLM-L6-v2",
+        description="Any text encoder, as a Hugging Face name or a folder. It embeds as much of "
+        "the text as it takes.",
+    )
+    embedding_key: Reads[str | None] = Field(
+        default=None,
+        description="A field that holds each row's embedding as a list of numbers, so that no "
+        "model runs. With null, `hf_model` embeds the text.",
+    )
+    num_probes: PositiveInt = Field(
+        default=32,
+        description="The number of nearest cells that each row is compared with. More miss fewer "
+        "pairs, and take longer.",
+    )
 
     embedding = Shared(TextEmbeddings, when=lambda op: op.embedding_key is None)
 

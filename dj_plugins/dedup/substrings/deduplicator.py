@@ -28,8 +28,16 @@ class SubstringDeduplicator(PartDeduplicator, SearchDeduplicator):
     is removed. A row that loses all its text stays, with an empty text.
     """
 
-    text_key: Reads[Writes[str]] = "text"
-    min_length: int = Field(default=200, ge=1, le=LONGEST_TEXT)
+    text_key: Reads[Writes[str]] = Field(
+        default="text",
+        description="The field whose passages are compared and removed. It may be a dotted path.",
+    )
+    min_length: int = Field(
+        default=200,
+        ge=1,
+        le=LONGEST_TEXT,
+        description="The length, in bytes of UTF-8, of the shortest passage that is removed.",
+    )
 
     def compute_value_batch(self, batch: Batch) -> Sequence[memoryview]:
         texts = batch.texts(self.text_key).utf8()

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from dj_core import Batch, Indices, Patch, TextMapper, Texts
 from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, UserPattern, unwrapped
@@ -64,9 +64,20 @@ class PatternMapper(TextMapper):
     abstract = True
     built_in: ClassVar[str]
 
-    pattern: str | None = None
-    repl: str = ""
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    pattern: str | None = Field(
+        default=None,
+        description="A regular expression to use instead of the built-in one. Null uses the "
+        "built-in one.",
+    )
+    repl: str = Field(
+        default="",
+        description="The text to put in place of each match. It may refer to groups, as in "
+        "`\\g<0>`.",
+    )
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that your own `pattern` may take on one row before the row fails.",
+    )
 
     @model_validator(mode="after")
     def _pattern_and_template_are_valid(self) -> Self:
@@ -114,11 +125,7 @@ class ScanningMapper(PatternMapper, BufferMapper):
 
 
 class CleanEmailMapper(ScanningMapper):
-    r"""Remove e-mail addresses. The domain must be in lower case.
-
-    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
-    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
-    """
+    """Remove e-mail addresses. The domain must be in lower case."""
 
     built_in = rf"{_MAILBOX}+@{_MAIL_HOST}+\.[a-z]+"
 
@@ -127,11 +134,7 @@ class CleanEmailMapper(ScanningMapper):
 
 
 class CleanLinksMapper(ScanningMapper):
-    r"""Remove links: `scheme:rest`, `www.rest` and `host.tld/rest`. A bare `example.com` stays.
-
-    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
-    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
-    """
+    """Remove links: `scheme:rest`, `www.rest` and `host.tld/rest`. A bare `example.com` stays."""
 
     built_in = (
         rf"(?i)((?:[a-z][\w-]+:(?:/{{1,3}}|[a-z0-9%])|www\d{{0,3}}\.|{_HOST}+\.[a-z]{{2,4}}/)"
@@ -148,11 +151,7 @@ _IPV6_MIDDLE = re.compile(r":(?:[^: ]{1,4}:){6}")
 
 
 class CleanIpMapper(PatternMapper):
-    r"""Remove IPv4 addresses, and IPv6 addresses that have all eight groups.
-
-    `repl` is put in place of each; it may refer to groups, as in `\g<0>`. `pattern` replaces the
-    built-in pattern, and fails a row on which it takes more than `time_limit` seconds.
-    """
+    """Remove IPv4 addresses, and IPv6 addresses that have all eight groups."""
 
     built_in = rf"(?:{_BYTE}\.){{3}}{_BYTE}|([\da-fA-F]{{1,4}}:){{7}}[\da-fA-F]{{1,4}}"
 
@@ -165,16 +164,22 @@ class CleanIpMapper(PatternMapper):
 
 
 class ReplaceContentMapper(TextMapper):
-    r"""Replace the matches of one or more regular expressions.
+    """Replace the matches of one or more regular expressions."""
 
-    `pattern` is one pattern or a list, applied in order; the dot matches line breaks too. `repl`
-    is one replacement for all, or a list with one for each; it may refer to groups, as in `\1`.
-    A row on which a pattern takes more than `time_limit` seconds fails.
-    """
-
-    pattern: str | tuple[str, ...] | None = None
-    repl: str | tuple[str, ...] = ""
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    pattern: str | tuple[str, ...] | None = Field(
+        default=None,
+        description="One regular expression, or a list that is applied in order. The dot matches "
+        "line breaks too. Null changes nothing.",
+    )
+    repl: str | tuple[str, ...] = Field(
+        default="",
+        description="One replacement for all patterns, or a list with one for each. It may refer "
+        "to groups, as in `\\1`.",
+    )
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that each pattern may take on one row before the row fails.",
+    )
 
     @model_validator(mode="after")
     def _patterns_and_templates_are_valid(self) -> Self:

@@ -3,6 +3,8 @@
 import re
 from functools import cached_property
 
+from pydantic import Field
+
 from dj_core import TextMapper, Texts
 from dj_plugins.text.mappers.edits import BufferMapper, Rewritten, Translation
 from dj_plugins.text.strip import stripped
@@ -51,12 +53,13 @@ class WhitespaceNormalizationMapper(BufferMapper):
 
 
 class RemoveSpecificCharsMapper(BufferMapper):
-    """Remove the given characters.
+    """Remove the given characters."""
 
-    `chars_to_remove` is a string or a list of strings; every character in it is removed.
-    """
-
-    chars_to_remove: str | tuple[str, ...] | None = "◆●■►▼▲▴∆▻▷❖♡□"
+    chars_to_remove: str | tuple[str, ...] | None = Field(
+        default="◆●■►▼▲▴∆▻▷❖♡□",
+        description="A string or a list of strings, of which every character is removed. Null "
+        "removes none.",
+    )
 
     @cached_property
     def _translation(self) -> Translation:
@@ -69,15 +72,14 @@ class RemoveSpecificCharsMapper(BufferMapper):
 
 
 class RemoveNonChineseCharacterMapper(TextMapper):
-    """Remove everything but Chinese characters (U+4E00 to U+9FA5), line breaks included.
+    """Remove everything but Chinese characters (U+4E00 to U+9FA5), line breaks included."""
 
-    `keep_alphabet` also keeps ASCII letters, `keep_number` ASCII digits, and `keep_punc` the
-    space and common Chinese and ASCII punctuation.
-    """
-
-    keep_alphabet: bool = True
-    keep_number: bool = True
-    keep_punc: bool = True
+    keep_alphabet: bool = Field(default=True, description="Whether ASCII letters stay too.")
+    keep_number: bool = Field(default=True, description="Whether ASCII digits stay too.")
+    keep_punc: bool = Field(
+        default=True,
+        description="Whether spaces and common Chinese and ASCII punctuation stay too.",
+    )
 
     @cached_property
     def _unwanted(self) -> re.Pattern[str]:

@@ -11,10 +11,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from dj_core import Mapped, Mapper, Reads, Row, UsageError, Writes, describe_error
 from dj_plugins import assets
+from dj_plugins.assets import ModelDir
 from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, limited
 
 _BLANK_LINE = r"\n\n"
@@ -58,24 +59,43 @@ def _tokenizer(name: str, model_dir: str | None, trust_remote_code: bool) -> Any
 class TextChunkMapper(Mapper):
     """Split a row into one row for each chunk of its text. Other fields are copied.
 
-    With only `split_pattern` (in the syntax of Python's `re`), the text is cut at every match
-    and blank chunks go. With only `max_len`, it is cut into windows that share `overlap_len`.
-    With both, it is cut at the last match within `max_len`, or as a window where there is none.
-    A row on which your pattern takes more than `time_limit` seconds fails.
-
-    Lengths are in characters or, with `tokenizer`, in its tokens. That is a Hugging Face name, a
-    folder (also under `model_dir`), or an OpenAI model's name if `tiktoken` is installed.
-    `trust_remote_code` lets a Hugging Face tokenizer run its own code.
+    With only `split_pattern`, the text is cut at every match and blank chunks go. With only
+    `max_len`, it is cut into windows. With both, it is cut at the last match within `max_len`, or
+    as a window where there is none.
     """
 
-    text_key: Reads[Writes[str]] = "text"
-    max_len: PositiveInt | None = None
-    split_pattern: str | None = _BLANK_LINE
-    overlap_len: NonNegativeInt = 0
-    tokenizer: str | None = None
-    trust_remote_code: bool = False
-    model_dir: str | None = None
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    text_key: Reads[Writes[str]] = Field(
+        default="text",
+        description="The field whose text is cut, and which holds a chunk in each new row.",
+    )
+    max_len: PositiveInt | None = Field(
+        default=None,
+        description="The longest chunk, in characters or, with `tokenizer`, in tokens. Null sets "
+        "no limit.",
+    )
+    split_pattern: str | None = Field(
+        default=_BLANK_LINE,
+        description="Where the text may be cut, in the syntax of Python's `re`. Null cuts by "
+        "`max_len` alone.",
+    )
+    overlap_len: NonNegativeInt = Field(
+        default=0,
+        description="How much of its end a window shares with the next, in the unit of `max_len`.",
+    )
+    tokenizer: str | None = Field(
+        default=None,
+        description="The tokenizer that measures lengths: a Hugging Face name, a folder, or an "
+        "OpenAI model's name if `tiktoken` is installed. Null counts characters.",
+    )
+    trust_remote_code: bool = Field(
+        default=False, description="Whether a Hugging Face tokenizer may run code of its own."
+    )
+    model_dir: ModelDir = None
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that your own `split_pattern` may take on one row before the row "
+        "fails.",
+    )
 
     @field_validator("split_pattern")
     @classmethod

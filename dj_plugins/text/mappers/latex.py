@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from dj_core import TextMapper
 from dj_plugins.patterns import DEFAULT_TIME_LIMIT, WHITE_SPACE, TimeLimit, limited
@@ -37,12 +37,13 @@ class RemoveBibliographyMapper(TextMapper):
 
 
 class RemoveHeaderMapper(TextMapper):
-    r"""Remove what comes before the first sectioning command of a LaTeX text, such as `\section`.
+    """Remove what comes before the first sectioning command of a LaTeX text."""
 
-    With `drop_no_head`, a text that has no such command becomes empty. The row stays.
-    """
-
-    drop_no_head: bool = True
+    drop_no_head: bool = Field(
+        default=True,
+        description="Whether a text without a sectioning command, such as `\\section`, becomes "
+        "empty. The row stays either way.",
+    )
 
     def transform(self, text: str) -> str:
         last_brace = text.rfind("}")
@@ -54,15 +55,21 @@ class RemoveHeaderMapper(TextMapper):
 
 
 class RemoveCommentsMapper(TextMapper):
-    """Remove `%` comments from a LaTeX text.
+    """Remove `%` comments from a LaTeX text."""
 
-    `inline` removes a comment that follows other text, with the character before its `%`, as
-    Data-Juicer does. `multiline` removes lines that start with `%`. `doc_type` has no effect.
-    """
-
-    doc_type: str | tuple[str, ...] = "tex"
-    inline: bool = True
-    multiline: bool = True
+    doc_type: str | tuple[str, ...] = Field(
+        default="tex",
+        description="Data-Juicer's type of document. It has no effect: every text is read as "
+        "LaTeX.",
+    )
+    inline: bool = Field(
+        default=True,
+        description="Whether to remove a comment that follows other text. The character before its "
+        "`%` goes too, as in Data-Juicer.",
+    )
+    multiline: bool = Field(
+        default=True, description="Whether to remove the lines that start with `%`."
+    )
 
     def transform(self, text: str) -> str:
         if self.inline:
@@ -111,12 +118,17 @@ class ExpandMacroMapper(TextMapper):
     r"""Expand LaTeX macros without arguments, from `\newcommand` and `\def`.
 
     As in Data-Juicer, each macro is expanded once, in turn, also inside its own definition.
-    Macros that use each other can multiply a text, so a row fails when they add more than
-    `max_added_chars` characters or take more than `time_limit` seconds.
     """
 
-    max_added_chars: PositiveInt = 100_000_000
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    max_added_chars: PositiveInt = Field(
+        default=100_000_000,
+        description="The most characters that macros may add to one text before the row fails. "
+        "Macros that use each other can multiply a text.",
+    )
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that expanding one row's macros may take before the row fails.",
+    )
 
     def transform(self, text: str) -> str:
         if not (macros := _macros(text)):

@@ -4,6 +4,8 @@ import re
 from functools import cached_property
 from typing import Any
 
+from pydantic import Field
+
 from dj_core import META, Access, Mapped, Mapper, Reads, Row, TextMapper
 from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, limited
 
@@ -29,18 +31,26 @@ class CleanHtmlMapper(TextMapper):
 
 
 class ExtractTablesFromHtmlMapper(Mapper):
-    """Put the tables of an HTML text in the row's `__dj__meta__`, under `tables_field_name`.
-
-    Each table is a list of rows of cell texts or, with `retain_html_tags`, its HTML. Without
-    `include_header`, rows that have a `<th>` are left out. A row that takes more than
-    `time_limit` seconds fails.
-    """
+    """Put the tables of an HTML text in the row's `__dj__meta__`, under `tables_field_name`."""
 
     text_key: Reads[str] = "text"
-    tables_field_name: str = "html_tables"
-    retain_html_tags: bool = False
-    include_header: bool = True
-    time_limit: TimeLimit = 6 * DEFAULT_TIME_LIMIT
+    tables_field_name: str = Field(
+        default="html_tables",
+        description="The key in the row's `__dj__meta__` that gets the list of tables.",
+    )
+    retain_html_tags: bool = Field(
+        default=False,
+        description="Whether each table is kept as its HTML, instead of as a list of rows of cell "
+        "texts.",
+    )
+    include_header: bool = Field(
+        default=True,
+        description="Whether a table's rows that have a `<th>` are included in its list of rows.",
+    )
+    time_limit: TimeLimit = Field(
+        default=6 * DEFAULT_TIME_LIMIT,
+        description="The seconds that reading one row's tables may take before the row fails.",
+    )
 
     @cached_property
     def _field(self) -> str:

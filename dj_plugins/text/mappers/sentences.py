@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from dj_core import TextMapper
@@ -32,18 +32,25 @@ def _split(line: str) -> list[str]:
 
 
 class RemoveRepeatSentencesMapper(TextMapper):
-    """Remove each sentence that came earlier in the same text.
+    """Remove each sentence that came earlier in the same text."""
 
-    Sentences are compared in lower case with `lowercase`, and by their letters, ASCII digits and
-    spaces alone with `ignore_special_character`. Those then shorter than
-    `min_repeat_sentence_length` always stay. A sentence ends at `.`, `!`, `?` or their Chinese
-    forms, unless `tokenizer` is given: a Python lambda from a line to a list of its sentences.
-    """
-
-    lowercase: bool = False
-    ignore_special_character: bool = True
-    min_repeat_sentence_length: int = 2
-    tokenizer: str | SkipJsonSchema[Callable[[str], list[str]]] | None = None
+    lowercase: bool = Field(
+        default=False, description="Whether sentences that differ only in case are the same."
+    )
+    ignore_special_character: bool = Field(
+        default=True,
+        description="Whether sentences are compared by their letters, ASCII digits and spaces "
+        "alone.",
+    )
+    min_repeat_sentence_length: int = Field(
+        default=2,
+        description="A sentence with fewer characters than this, as it is compared, always stays.",
+    )
+    tokenizer: str | SkipJsonSchema[Callable[[str], list[str]]] | None = Field(
+        default=None,
+        description="A Python lambda from a line to a list of its sentences. With null, a sentence "
+        "ends at `.`, `!`, `?` or their Chinese forms.",
+    )
 
     @field_validator("tokenizer")
     @classmethod

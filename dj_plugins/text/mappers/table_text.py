@@ -28,12 +28,16 @@ def _widths(line: str, most: int) -> int:
 class RemoveTableTextMapper(TextMapper):
     """Remove runs of two or more lines that have the same number of columns.
 
-    Columns are parted by one space, tab or `|`, and number from `min_col` to `max_col`. Prose
-    whose lines have equal numbers of words goes too. The first line of a text always stays.
+    Columns are parted by one space, tab or `|`. Prose whose lines have equal numbers of words goes
+    too. The first line of a text always stays.
     """
 
-    min_col: _Columns = 2
-    max_col: _Columns = 20
+    min_col: _Columns = Field(
+        default=2, description="The fewest columns that lines must have to count as a table."
+    )
+    max_col: _Columns = Field(
+        default=20, description="The most columns that lines may have to count as a table."
+    )
 
     def transform(self, text: str) -> str:
         first, *rest = _LINE.findall(text) or [""]

@@ -11,7 +11,7 @@ from itertools import compress
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from dj_core import Indices, Mask, RowErrors, Texts
 from dj_plugins.patterns import DEFAULT_TIME_LIMIT, TimeLimit, limited
@@ -32,14 +32,17 @@ def _upper_case(name: Any) -> Any:
 class FixUnicodeMapper(BufferMapper):
     """Repair mojibake and other Unicode faults with ftfy.
 
-    It also decodes HTML entities, straightens quotes, splits ligatures, narrows full-width
-    letters, drops control characters and turns CRLF into LF. `normalization` is `NFC` (the
-    default), `NFKC`, `NFD` or `NFKD`. A row fails if ftfy spends more than `time_limit` seconds
-    on one of its lines.
+    It also decodes HTML entities, straightens quotes, splits ligatures, narrows full-width letters,
+    drops control characters and turns CRLF into LF.
     """
 
-    normalization: Annotated[Form | None, BeforeValidator(_upper_case)] = None
-    time_limit: TimeLimit = DEFAULT_TIME_LIMIT
+    normalization: Annotated[Form | None, BeforeValidator(_upper_case)] = Field(
+        default=None, description="The Unicode normal form to put the text in. Null means `NFC`."
+    )
+    time_limit: TimeLimit = Field(
+        default=DEFAULT_TIME_LIMIT,
+        description="The seconds that ftfy may spend on one line before the row fails.",
+    )
 
     @cached_property
     def _form(self) -> Form:

@@ -5,10 +5,13 @@ from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
+from pydantic import Field
+
 from dj_core import TextMapper
-from dj_plugins.assets import ModelFile
+from dj_plugins.assets import ModelDir, ModelFile
 from dj_plugins.text.charsets import SPECIAL_CHARACTERS
 from dj_plugins.text.models import sentencepiece_model
+from dj_plugins.text.parameters import PiecesLanguage, UsesPieces
 
 _SPECIAL = "".join(sorted(SPECIAL_CHARACTERS))
 _WORD_START = "▁"
@@ -39,8 +42,12 @@ class RemoveLongWordsMapper(WordRemover):
     blank lines are always removed.
     """
 
-    min_len: int | float = 1
-    max_len: int | float = sys.maxsize
+    min_len: int | float = Field(
+        default=1, description="The fewest characters that a word may have."
+    )
+    max_len: int | float = Field(
+        default=sys.maxsize, description="The most characters that a word may have."
+    )
 
     def kept(self, cell: str) -> list[str]:
         low, high = self.min_len, self.max_len
@@ -56,14 +63,18 @@ class RemoveWordsWithIncorrectSubstringsMapper(WordRemover):
     """Remove words that contain one of `substrings`, by default the telltale parts of links.
 
     Special characters at the ends of a word do not count. Repeated spaces and blank lines are
-    always removed. With `tokenization`, words are the pieces that the SentencePiece model of `lang`
-    (looked for in `model_dir` first) makes; a text that loses one is joined without spaces.
+    removed too. With `tokenization`, only a text that loses a piece changes, and its pieces are
+    joined without spaces.
     """
 
-    lang: str = "en"
-    tokenization: bool = False
-    substrings: tuple[str, ...] | None = None
-    model_dir: str | None = None
+    lang: PiecesLanguage = "en"
+    tokenization: UsesPieces = False
+    substrings: tuple[str, ...] | None = Field(
+        default=None,
+        description="A word that contains one of these is removed. Null means `http`, `www`, "
+        "`.com`, `href` and `//`.",
+    )
+    model_dir: ModelDir = None
 
     @cached_property
     def _substrings(self) -> tuple[str, ...]:

@@ -26,7 +26,11 @@ class EnglishRules(Op):
     abstract = True
 
     text_key: Reads[str] = "text"
-    language: str = "eng"
+    language: str = Field(
+        default="eng",
+        description="The language of the texts, as datatrove names it. Any but English gives a "
+        "warning, because words and sentences are always cut by the rules for English.",
+    )
 
     def preflight(self) -> None:
         if self.language not in _ENGLISH:

@@ -27,31 +27,54 @@ _Count = Annotated[int, Field(ge=_OFF, le=sys.maxsize)]
 class C4QualityMapper(EnglishRules, Mapper):
     """Remove the lines that are no prose and drop poor texts, by C4's rules as datatrove has them.
 
-    Lines are stripped, and `remove_citations` takes `[1]`, `[edit]` and `[citation needed]` out of
-    them. A line is removed if it has fewer than `min_words_per_line` words, or a word longer than
-    `max_word_length`. `filter_no_terminal_punct` removes those that end with an ellipsis, or with
-    no `.`, `?`, `!` or straight quote. `filter_javascript` removes those that mention JavaScript,
-    and `filter_policy` those about cookies, privacy policies or terms of use. Without
-    `split_paragraph`, each sentence counts as a line, and the kept ones are joined by spaces.
-
-    `filter_lorem_ipsum` and `filter_curly_bracket` drop the row if a line that is long enough and
-    ends as required has "lorem ipsum" or `{`. The stat `kept_sentences` must reach
-    `min_num_sentences`. -1 switches a numeric rule off.
-
-    Sentences are cut by the rules for English, and any other `language` gives a warning.
+    Lines are stripped. The rules that drop a whole row look only at the lines that are long enough
+    and end as required. The stat `kept_sentences` counts the sentences that are left.
     """
 
-    text_key: Reads[Writes[str]] = "text"
-    split_paragraph: bool = True
-    remove_citations: bool = True
-    filter_no_terminal_punct: bool = True
-    min_num_sentences: _Count = 5
-    min_words_per_line: _Count = 3
-    max_word_length: _Count = 1000
-    filter_lorem_ipsum: bool = True
-    filter_javascript: bool = True
-    filter_curly_bracket: bool = True
-    filter_policy: bool = True
+    text_key: Reads[Writes[str]] = Field(
+        default="text", description="The field whose text is rewritten. It may be a dotted path."
+    )
+    split_paragraph: bool = Field(
+        default=True,
+        description="Whether the rules apply to lines. If not, each sentence counts as a line, and "
+        "the kept ones are joined by spaces.",
+    )
+    remove_citations: bool = Field(
+        default=True,
+        description="Whether `[1]`, `[edit]` and `[citation needed]` are taken out of lines.",
+    )
+    filter_no_terminal_punct: bool = Field(
+        default=True,
+        description="Whether to remove the lines that end with an ellipsis, or with no `.`, `?`, "
+        "`!` or straight quote.",
+    )
+    min_num_sentences: _Count = Field(
+        default=5,
+        description="The fewest sentences that must be left for the row to stay. -1 switches the "
+        "rule off.",
+    )
+    min_words_per_line: _Count = Field(
+        default=3,
+        description="A line with fewer words than this is removed. -1 switches the rule off.",
+    )
+    max_word_length: _Count = Field(
+        default=1000,
+        description="A line with a word of more characters than this is removed. -1 switches the "
+        "rule off.",
+    )
+    filter_lorem_ipsum: bool = Field(
+        default=True, description='Whether a line with "lorem ipsum" drops the row.'
+    )
+    filter_javascript: bool = Field(
+        default=True, description="Whether to remove the lines that mention JavaScript."
+    )
+    filter_curly_bracket: bool = Field(
+        default=True, description="Whether a line with `{` drops the row."
+    )
+    filter_policy: bool = Field(
+        default=True,
+        description="Whether to remove the lines about cookies, privacy policies or terms of use.",
+    )
 
     cost = 8.0
     code_points = Shared(CodePoints)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from dj_core import Bounds, Check, Indices, StatColumns, Stats, kernel
 from dj_plugins.text.ragged import ratio
@@ -61,28 +61,44 @@ def _count_lines(
 class FineWebQualityFilter(RuleFilter):
     """Drop texts whose lines look like lists or boilerplate, by FineWeb's own rules.
 
-    Blank lines do not count, and a text whose `filled_lines` is 0 is dropped. `line_punct_ratio`,
-    the share of lines that end with one of `stop_chars`, must reach `line_punct_thr`. By default
-    those are the sentence-final marks of all scripts. `line_punct_exclude_zero` excuses a text in
-    which no line ends so.
-
-    `short_line_thr` is the highest `short_line_ratio`, the share of lines with at most
-    `short_line_length` characters. `char_duplicates_ratio` is the highest `char_dup_ratio`, the
-    share of characters in repeated lines. `new_line_ratio` is the highest `list_ratio`, the number
-    of newlines for each token. Null switches a rule off.
-
-    Words are cut by the rules for English, and any other `language` gives a warning.
+    Blank lines do not count, and a text whose stat `filled_lines` is 0 is dropped.
     """
 
     entry_name = "fineweb_quality_filter"
 
-    line_punct_thr: NonNegativeFloat | None = 0.12
-    line_punct_exclude_zero: bool = False
-    stop_chars: list[str] | None = None
-    short_line_thr: NonNegativeFloat | None = 0.67
-    short_line_length: NonNegativeInt = 30
-    char_duplicates_ratio: NonNegativeFloat | None = 0.01
-    new_line_ratio: NonNegativeFloat | None = 0.3
+    line_punct_thr: NonNegativeFloat | None = Field(
+        default=0.12,
+        description="The lowest `line_punct_ratio`, the share of lines that end with one of "
+        "`stop_chars`. Null switches the rule off.",
+    )
+    line_punct_exclude_zero: bool = Field(
+        default=False,
+        description="Whether a text in which no line ends with one of `stop_chars` is excused from "
+        "`line_punct_thr`.",
+    )
+    stop_chars: list[str] | None = Field(
+        default=None,
+        description="The marks that end a line properly. Null means the sentence-final marks of "
+        "all scripts.",
+    )
+    short_line_thr: NonNegativeFloat | None = Field(
+        default=0.67,
+        description="The highest `short_line_ratio`, the share of lines that are short. Null "
+        "switches the rule off.",
+    )
+    short_line_length: NonNegativeInt = Field(
+        default=30, description="The most characters that a line may have to count as short."
+    )
+    char_duplicates_ratio: NonNegativeFloat | None = Field(
+        default=0.01,
+        description="The highest `char_dup_ratio`, the share of characters in repeated lines. Null "
+        "switches the rule off.",
+    )
+    new_line_ratio: NonNegativeFloat | None = Field(
+        default=0.3,
+        description="The highest `list_ratio`, the number of newlines for each token. Null "
+        "switches the rule off.",
+    )
 
     bounds = (
         Bounds("line_punct_ratio", low="line_punct_thr"),

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from dj_core import Bounds, Check, Indices, StatColumns, Stats, kernel
 from dj_plugins.text.ragged import ratio
@@ -80,32 +80,53 @@ def _count_marks(
 class GopherQualityFilter(RuleFilter):
     """Drop texts that do not look like prose, by the rules of Gopher as datatrove applies them.
 
-    A word is a token that is not only punctuation. `doc_words`, their number, must lie from
-    `min_doc_words` to `max_doc_words`, and `avg_word_length` from `min_avg_word_length` to
-    `max_avg_word_length`. `max_symbol_word_ratio` bounds `hash_word_ratio` and
-    `ellipsis_word_ratio`, the number of `#` and of ellipses for each token.
-    `max_bullet_lines_ratio` bounds `bullet_lines_ratio`, the share of lines that start with a
-    bullet, and `max_ellipsis_lines_ratio` bounds `ellipsis_lines_ratio`, the share that end with
-    an ellipsis.
-
-    Despite its name, `max_non_alpha_words_ratio` is the least `alpha_words_ratio`, which is the
-    share of tokens with a letter. `distinct_stop_words`, the number of different `stop_words` in
-    the text, must reach `min_stop_words`. By default those are eight English words in lower case.
-
-    0 or null switches a rule off. Words are cut by the rules for English, and any other `language`
-    gives a warning.
+    A word is a token that is not only punctuation. A bound of 0 or null switches its rule off.
     """
 
-    min_doc_words: CountLimit = 50
-    max_doc_words: CountLimit = 100_000
-    min_avg_word_length: Limit = 3
-    max_avg_word_length: Limit = 10
-    max_symbol_word_ratio: Limit = 0.1
-    max_bullet_lines_ratio: Limit = 0.9
-    max_ellipsis_lines_ratio: Limit = 0.3
-    max_non_alpha_words_ratio: NonNegativeFloat | None = 0.8
-    min_stop_words: CountLimit = 2
-    stop_words: list[str] | None = None
+    min_doc_words: CountLimit = Field(
+        default=50,
+        description="The fewest words that a text may have, as the stat `doc_words` counts them.",
+    )
+    max_doc_words: CountLimit = Field(
+        default=100_000,
+        description="The most words that a text may have, as the stat `doc_words` counts them.",
+    )
+    min_avg_word_length: Limit = Field(
+        default=3, description="The lowest `avg_word_length`, in characters."
+    )
+    max_avg_word_length: Limit = Field(
+        default=10, description="The highest `avg_word_length`, in characters."
+    )
+    max_symbol_word_ratio: Limit = Field(
+        default=0.1,
+        description="The highest `hash_word_ratio` and `ellipsis_word_ratio`, the number of `#` "
+        "and of ellipses for each token.",
+    )
+    max_bullet_lines_ratio: Limit = Field(
+        default=0.9,
+        description="The highest `bullet_lines_ratio`, the share of lines that start with a "
+        "bullet.",
+    )
+    max_ellipsis_lines_ratio: Limit = Field(
+        default=0.3,
+        description="The highest `ellipsis_lines_ratio`, the share of lines that end with an "
+        "ellipsis.",
+    )
+    max_non_alpha_words_ratio: NonNegativeFloat | None = Field(
+        default=0.8,
+        description="Despite its name, this is the lowest `alpha_words_ratio`, the share of tokens "
+        "that have a letter.",
+    )
+    min_stop_words: CountLimit = Field(
+        default=2,
+        description="The lowest `distinct_stop_words`, the number of different `stop_words` in the "
+        "text.",
+    )
+    stop_words: list[str] | None = Field(
+        default=None,
+        description="The words that `min_stop_words` counts, in their exact case. Null means eight "
+        "common English words, such as `the` and `with`.",
+    )
 
     bounds = (
         Bounds("doc_words", "min_doc_words", "max_doc_words"),

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
 from dj_core import Bounds, Check, Indices, StatColumns, Stats
 from dj_plugins.text.ragged import ratio
@@ -28,6 +28,20 @@ def _each_size_once(pairs: list[tuple[int, float]]) -> list[tuple[int, float]]:
 
 
 _Pairs = Annotated[list[tuple[PositiveInt, NonNegativeFloat]], AfterValidator(_each_size_once)]
+_TopBound = Annotated[
+    NonNegativeFloat | None,
+    Field(
+        description="The highest share of characters in the commonest n-gram of this size. Null "
+        "takes the bound from `top_n_grams`."
+    ),
+]
+_DuplicatedBound = Annotated[
+    NonNegativeFloat | None,
+    Field(
+        description="The highest share of characters in repeated n-grams of this size. Null takes "
+        "the bound from `dup_n_grams`."
+    ),
+]
 
 
 def _repeated_parts(texts: CodePointColumn) -> list[Any]:
@@ -56,35 +70,50 @@ def _repeated_ngrams(tokens: TokenColumn, top: list[int], duplicated: list[int])
 class GopherRepetitionFilter(RuleFilter):
     """Drop texts that repeat themselves, by the rules of Gopher as datatrove applies them.
 
-    Each parameter is an upper bound. `dup_para_frac` and `dup_line_frac` bound the share of
-    paragraphs and of lines that repeat an earlier one, and `dup_para_char_frac` and
-    `dup_line_char_frac` the share of characters in those. The stats have the same names, and 0 or
-    null switches one of these four rules off. A text whose `text_len` is 0 is dropped.
-
-    `top_n_grams` lists pairs of an n and a bound on `top_N_gram`, the share of characters in the
-    commonest n-gram of words. `dup_n_grams` does so for `duplicated_N_n_grams`, the share in
-    n-grams that repeat. To change one bound and leave the list alone, as `dj analyze` does, set
-    `top_2_gram_frac`, `top_3_gram_frac`, `top_4_gram_frac`, `dup_5_gram_frac`, `dup_6_gram_frac`,
-    `dup_7_gram_frac`, `dup_8_gram_frac`, `dup_9_gram_frac` or `dup_10_gram_frac`.
-
-    Words are cut by the rules for English, and any other `language` gives a warning.
+    Each rule is an upper bound. The four on lines and paragraphs have stats of their own names. A
+    text whose `text_len` is 0 is dropped. To change one bound of `top_n_grams` or `dup_n_grams` and
+    leave the list alone, as `dj analyze` does, set a parameter such as `top_2_gram_frac`.
     """
 
-    dup_line_frac: Limit = 0.3
-    dup_para_frac: Limit = 0.3
-    dup_line_char_frac: Limit = 0.2
-    dup_para_char_frac: Limit = 0.2
-    top_n_grams: _Pairs = [(2, 0.2), (3, 0.18), (4, 0.16)]
-    dup_n_grams: _Pairs = [(5, 0.15), (6, 0.14), (7, 0.13), (8, 0.12), (9, 0.11), (10, 0.1)]
-    top_2_gram_frac: NonNegativeFloat | None = None
-    top_3_gram_frac: NonNegativeFloat | None = None
-    top_4_gram_frac: NonNegativeFloat | None = None
-    dup_5_gram_frac: NonNegativeFloat | None = None
-    dup_6_gram_frac: NonNegativeFloat | None = None
-    dup_7_gram_frac: NonNegativeFloat | None = None
-    dup_8_gram_frac: NonNegativeFloat | None = None
-    dup_9_gram_frac: NonNegativeFloat | None = None
-    dup_10_gram_frac: NonNegativeFloat | None = None
+    dup_line_frac: Limit = Field(
+        default=0.3,
+        description="The highest share of lines that repeat an earlier one. 0 or null switches the "
+        "rule off.",
+    )
+    dup_para_frac: Limit = Field(
+        default=0.3,
+        description="The highest share of paragraphs that repeat an earlier one. 0 or null "
+        "switches the rule off.",
+    )
+    dup_line_char_frac: Limit = Field(
+        default=0.2,
+        description="The highest share of characters in lines that repeat an earlier one. 0 or "
+        "null switches the rule off.",
+    )
+    dup_para_char_frac: Limit = Field(
+        default=0.2,
+        description="The highest share of characters in paragraphs that repeat an earlier one. 0 "
+        "or null switches the rule off.",
+    )
+    top_n_grams: _Pairs = Field(
+        default=[(2, 0.2), (3, 0.18), (4, 0.16)],
+        description="Pairs of an n and the highest `top_N_gram`, the share of characters in the "
+        "commonest n-gram of words.",
+    )
+    dup_n_grams: _Pairs = Field(
+        default=[(5, 0.15), (6, 0.14), (7, 0.13), (8, 0.12), (9, 0.11), (10, 0.1)],
+        description="Pairs of an n and the highest `duplicated_N_n_grams`, the share of characters "
+        "in n-grams of words that repeat.",
+    )
+    top_2_gram_frac: _TopBound = None
+    top_3_gram_frac: _TopBound = None
+    top_4_gram_frac: _TopBound = None
+    dup_5_gram_frac: _DuplicatedBound = None
+    dup_6_gram_frac: _DuplicatedBound = None
+    dup_7_gram_frac: _DuplicatedBound = None
+    dup_8_gram_frac: _DuplicatedBound = None
+    dup_9_gram_frac: _DuplicatedBound = None
+    dup_10_gram_frac: _DuplicatedBound = None
 
     bounds = (
         *(Bounds(stat, high=stat) for stat in _PART_STATS),

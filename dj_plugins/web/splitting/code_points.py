@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dj_core import Batch, Column, Indices, InterVar, Reads, Texts, kernel
+from dj_core import Batch, Column, Indices, InterVar, Texts, kernel
+from dj_plugins.text.parameters import TextKey
 from dj_plugins.web.splitting.characters import Codes
 from dj_plugins.web.splitting.hashing import at, u64
 
@@ -129,7 +130,7 @@ class CodePoints(InterVar[str]):
     A row-wise op gets the string, and a batch op a `CodePointColumn`.
     """
 
-    text_key: Reads[str] = "text"
+    text_key: TextKey = "text"
 
     def compute_batch(self, batch: Batch) -> CodePointColumn:
         return CodePointColumn.decode(batch.texts(self.text_key))

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from dj_core import Batch, Column, Indices, InterVar, Reads, Shared, Texts
+from dj_core import Batch, Column, Indices, InterVar, Shared, Texts
+from dj_plugins.text.parameters import TextKey
 from dj_plugins.web.splitting import token_kernels as kernels
 from dj_plugins.web.splitting.characters import Codes, class_table
 from dj_plugins.web.splitting.code_points import CodePointColumn, CodePoints, packed
@@ -96,7 +97,7 @@ class EnglishTokens(InterVar[tuple[str, ...]]):
     Whitespace is left out. A row-wise op gets a tuple of strings, and a batch op a `TokenColumn`.
     """
 
-    text_key: Reads[str] = "text"
+    text_key: TextKey = "text"
 
     cost = 5.0
     code_points = Shared(CodePoints)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
 import numpy as np
-from pydantic import BeforeValidator, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from dj_core import Batch, Filter, Reads, StatColumns, Stats
 from dj_plugins.assets import describe_files, require
@@ -45,31 +45,53 @@ def _firsts(matches: list[list[str]]) -> list[str]:
 class UrlFilter(Filter):
     """Drop rows whose URL, in `url_key`, is on a block list.
 
-    `blocked_domains` blocks domains with all their subdomains, and `blocked_urls` single pages in
-    any spelling of their URL. The words of a URL are its runs of ASCII letters and digits, in any
-    case. One of `banned_words` drops a row, and so do `soft_word_threshold` different ones of
-    `soft_banned_words`. `banned_subwords` count anywhere in those words when they are joined.
-
-    Those five parameters list entries. `blocked_domains_files`, `blocked_urls_files`,
-    `banned_words_files`, `soft_banned_words_files` and `banned_subwords_files` name files with an
-    entry on each line. Files may be compressed and, except for subwords, hold millions of entries.
+    The words of a URL are its runs of ASCII letters and digits, in any case. A file of entries has
+    one on each line. It may be compressed and, except for subwords, hold millions of entries.
 
     For the lists that are given, the stats `blocked_domain`, `blocked_url`, `banned_word` and
     `banned_subword` hold the entry that matched or are empty, and `soft_banned_words` is a count.
     """
 
-    url_key: Reads[str] = "url"
-    blocked_domains: _Entries = []
-    blocked_domains_files: _Entries = []
-    blocked_urls: _Entries = []
-    blocked_urls_files: _Entries = []
-    banned_words: _Entries = []
-    banned_words_files: _Entries = []
-    soft_banned_words: _Entries = []
-    soft_banned_words_files: _Entries = []
-    soft_word_threshold: PositiveInt = 2
-    banned_subwords: _Entries = []
-    banned_subwords_files: _Entries = []
+    url_key: Reads[str] = Field(
+        default="url", description="The field with the URL. It may be a dotted path."
+    )
+    blocked_domains: _Entries = Field(
+        default=[], description="The domains to block, with all their subdomains."
+    )
+    blocked_domains_files: _Entries = Field(
+        default=[], description="Files that list more `blocked_domains`."
+    )
+    blocked_urls: _Entries = Field(
+        default=[], description="Single pages to block, in any spelling of their URL."
+    )
+    blocked_urls_files: _Entries = Field(
+        default=[], description="Files that list more `blocked_urls`."
+    )
+    banned_words: _Entries = Field(
+        default=[], description="Words of which one in the URL drops the row."
+    )
+    banned_words_files: _Entries = Field(
+        default=[], description="Files that list more `banned_words`."
+    )
+    soft_banned_words: _Entries = Field(
+        default=[],
+        description="Words that drop a row only when its URL has `soft_word_threshold` of them.",
+    )
+    soft_banned_words_files: _Entries = Field(
+        default=[], description="Files that list more `soft_banned_words`."
+    )
+    soft_word_threshold: PositiveInt = Field(
+        default=2,
+        description="The number of different `soft_banned_words` at which a row is dropped.",
+    )
+    banned_subwords: _Entries = Field(
+        default=[],
+        description="Texts that drop a row if they occur anywhere in the URL's words, once those "
+        "are joined.",
+    )
+    banned_subwords_files: _Entries = Field(
+        default=[], description="Files that list more `banned_subwords`."
+    )
 
     @model_validator(mode="after")
     def _lists_are_usable(self) -> Self:

@@ -6,7 +6,7 @@ from statistics import fmean
 from dj_core import Bounds, Filter, Reads, Row, Shared, Stats
 from dj_plugins.text import Words
 from dj_sentences import Sentences
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 _VOWELS = re.compile("[aeiouy]+")
 _SILENT_ENDING = re.compile("(?<=[^aeiouyl])e$|(?<=[aeiouy]l)e$|(?<=[^aeiouytd])ed$")
@@ -20,16 +20,24 @@ def syllables(word: str) -> int:
 class ReadingEaseFilter(Filter):
     """Keep rows that are about as hard to read as wanted, by Flesch's formulas for English.
 
-    `reading_ease` must lie from `min_ease` to `max_ease`; plain English scores 60 to 70, and
-    higher is easier. `reading_grade`, the school year in the United States that the text suits,
-    must lie from `min_grade` to `max_grade`. A text without words scores 0 on both.
+    The stats are `reading_ease`, on which plain English scores 60 to 70 and higher is easier, and
+    `reading_grade`, the school year in the United States that the text suits. A text without words
+    scores 0 on both.
     """
 
     text_key: Reads[str] = "text"
-    min_ease: float | None = 30
-    max_ease: float | None = None
-    min_grade: float | None = None
-    max_grade: float | None = None
+    min_ease: float | None = Field(
+        default=30, description="The lowest reading ease to keep. Null sets no bound."
+    )
+    max_ease: float | None = Field(
+        default=None, description="The highest reading ease to keep. Null sets no bound."
+    )
+    min_grade: float | None = Field(
+        default=None, description="The lowest school year to keep. Null sets no bound."
+    )
+    max_grade: float | None = Field(
+        default=None, description="The highest school year to keep. Null sets no bound."
+    )
 
     words = Shared(Words)
     sentences = Shared(Sentences)
@@ -54,15 +62,19 @@ class ReadingEaseFilter(Filter):
 class VocabularyFilter(Filter):
     """Keep rows whose words are varied enough.
 
-    `word_variety` is the mean share of different words, in any case, in each stretch of
-    `window_size` words. A shorter text is one stretch, and the words after the last whole stretch
-    do not count. It must lie from `min_variety` to `max_variety`.
+    The stat `word_variety` is the mean share of different words, in any case, in each stretch of
+    the text. A shorter text is one stretch, and the words after the last whole stretch do not
+    count.
     """
 
     text_key: Reads[str] = "text"
-    window_size: PositiveInt = 50
-    min_variety: float | None = 0.5
-    max_variety: float | None = None
+    window_size: PositiveInt = Field(default=50, description="The number of words in a stretch.")
+    min_variety: float | None = Field(
+        default=0.5, description="The lowest variety to keep, from 0 to 1. Null sets no bound."
+    )
+    max_variety: float | None = Field(
+        default=None, description="The highest variety to keep, from 0 to 1. Null sets no bound."
+    )
 
     words = Shared(Words)
 

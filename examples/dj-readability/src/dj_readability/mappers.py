@@ -2,7 +2,7 @@
 
 from dj_core import Drop, Mapped, Mapper, Reads, Row, Shared, Writes
 from dj_sentences import Sentences
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 
 class LongSentenceMapper(Mapper):
@@ -12,7 +12,9 @@ class LongSentenceMapper(Mapper):
     """
 
     text_key: Reads[Writes[str]] = "text"
-    max_words: PositiveInt = 60
+    max_words: PositiveInt = Field(
+        default=60, description="The most words that a sentence may have."
+    )
 
     sentences = Shared(Sentences)
 

@@ -1,20 +1,20 @@
 """Filters on a text's sentences."""
 
 from dj_core import Bounds, Filter, Reads, Row, Shared, Stats
+from pydantic import Field
 
-from dj_sentences.sentences import Sentences
+from dj_sentences.sentences import Sentences, Wrapped
 
 
 class SentenceCountFilter(Filter):
-    """Keep rows whose number of sentences is in range.
-
-    With `wrapped`, a single line break ends no sentence.
-    """
+    """Keep rows whose number of sentences is in range."""
 
     text_key: Reads[str] = "text"
-    wrapped: bool = False
-    min_num: int = 3
-    max_num: int | None = None
+    wrapped: Wrapped = False
+    min_num: int = Field(default=3, description="The fewest sentences that a text may have.")
+    max_num: int | None = Field(
+        default=None, description="The most sentences that a text may have. Null sets no bound."
+    )
 
     sentences = Shared(Sentences)
 
@@ -25,17 +25,21 @@ class SentenceCountFilter(Filter):
 
 
 class SentenceLengthFilter(Filter):
-    """Keep rows that are neither fragments, such as menus, nor run-on, such as keyword lists.
-
-    Lengths are in characters. `min_mean` and `max_mean` bound the mean sentence, and `max_longest`
-    the longest. With `wrapped`, a single line break ends no sentence.
-    """
+    """Keep rows that are neither fragments, such as menus, nor run-on, such as keyword lists."""
 
     text_key: Reads[str] = "text"
-    wrapped: bool = False
-    min_mean: float = 15
-    max_mean: float | None = None
-    max_longest: int | None = 1000
+    wrapped: Wrapped = False
+    min_mean: float = Field(
+        default=15, description="The lowest mean length of a sentence, in characters."
+    )
+    max_mean: float | None = Field(
+        default=None,
+        description="The highest mean length of a sentence, in characters. Null sets no bound.",
+    )
+    max_longest: int | None = Field(
+        default=1000,
+        description="The most characters that any sentence may have. Null sets no bound.",
+    )
 
     sentences = Shared(Sentences)
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Annotated
 
 from dj_core import InterVar, Reads, Row, Shared
 from dj_plugins.text import Lines
+from pydantic import Field
 
 _CLOSERS = "\"'”’»)\\]）」』"
 _END = re.compile(
@@ -17,6 +19,10 @@ _ABBREVIATION = re.compile(
 )
 _LONGEST_ABBREVIATION = 8
 
+Wrapped = Annotated[
+    bool, Field(description="Whether lines are wrapped, so that one line break ends no sentence.")
+]
+
 
 class Sentences(InterVar[tuple[str, ...]]):
     """The text's sentences, without the space around them.
@@ -27,8 +33,8 @@ class Sentences(InterVar[tuple[str, ...]]):
     `wrapped`: then only a blank line does. What has no letter or digit is no sentence.
     """
 
-    text_key: Reads[str] = "text"
-    wrapped: bool = False
+    text_key: Reads[str] = Field(default="text", description="The field that holds the text.")
+    wrapped: Wrapped = False
 
     lines = Shared(Lines)
 
