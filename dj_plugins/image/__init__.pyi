@@ -6,4 +6,5 @@ from .filters import ImageSizeFilter as ImageSizeFilter
 from .loaded import LoadedImage as LoadedImage
 from .loaded import LoadedImages as LoadedImages
 from .loaded import UsesImages as UsesImages
+from .resize import ImageResizeMapper as ImageResizeMapper
 from .transparency import flattened as flattened

@@ -1,9 +1,7 @@
 """Blurring images."""
 
-import io
 import random
-from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -11,8 +9,8 @@ from dj_core import Mapped, Row
 from dj_plugins.image.loaded import LoadedImage, UsesImages
 from dj_plugins.media import NewMedia, ReplacingMapper
 
-_SUFFIXES = {"JPEG": ".jpg", "PNG": ".png", "WEBP": ".webp", "BMP": ".bmp", "TIFF": ".tiff"}
-_FORMATS_WITH_ALPHA = ("PNG", "WEBP", "TIFF")
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 
 class ImageBlurMapper(UsesImages, ReplacingMapper):
@@ -26,10 +24,16 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
 
     max_batch_rows = 32
 
-    p: float = Field(0.2, ge=0, le=1)
-    blur_type: Literal["mean", "box", "gaussian"] = "gaussian"
-    radius: float = Field(2, ge=0)
-    seed: int | None = None
+    p: float = Field(default=0.2, ge=0, le=1, description="The chance that an image is blurred.")
+    blur_type: Literal["mean", "box", "gaussian"] = Field(
+        default="gaussian", description="The kind of blur. `mean` has a fixed size of five pixels."
+    )
+    radius: float = Field(
+        default=2, ge=0, description="The radius of a box or Gaussian blur, in pixels."
+    )
+    seed: int | None = Field(
+        default=None, description="A number with which every run picks the same images."
+    )
 
     def process(self, row: Row) -> Mapped:
         return self.replace_files(row, row[self.images], self._blurred)
@@ -41,25 +45,20 @@ class ImageBlurMapper(UsesImages, ReplacingMapper):
         return random.Random(b"%d %b" % (self.seed, identity)).random() < self.p
 
     def _blurred(self, image: LoadedImage) -> NewMedia | None:
-        from PIL import Image, ImageFilter
-
         if not self._picks(image):
             return None
+        # The 256 colours of a GIF file cannot show a blur.
+        return image.edited(self._blur, "PNG" if image.format == "GIF" else None, quality=None)
+
+    def _blur(self, pixels: "Image") -> "Image":
+        from PIL import ImageFilter
+
         blur = {
             "mean": ImageFilter.BLUR(),
             "box": ImageFilter.BoxBlur(self.radius),
             "gaussian": ImageFilter.GaussianBlur(self.radius),
         }[self.blur_type]
-        kind = "JPEG" if (kind := image.format) == "MPO" else kind if kind in _SUFFIXES else "PNG"
-        pixels, metadata = image.editable()
         if pixels.mode == "RGBA":
             # Colours are weighted by their opacity, so that invisible ones do not bleed in.
-            pixels = pixels.convert("RGBa").filter(blur).convert("RGBA")
-            kind = kind if kind in _FORMATS_WITH_ALPHA else "PNG"
-        else:
-            pixels = pixels.filter(blur)
-        encoded = io.BytesIO()
-        pixels.save(encoded, kind, **metadata)
-        suffix = Path(image.name).suffix
-        fits = Image.registered_extensions().get(suffix.lower()) == kind
-        return NewMedia(encoded.getvalue(), suffix if fits else _SUFFIXES[kind])
+            return pixels.convert("RGBa").filter(blur).convert("RGBA")
+        return pixels.filter(blur)

@@ -1,5 +1,7 @@
 """Image filters that need only a file's header."""
 
+from pydantic import Field
+
 from dj_core import Bounds, Row, Stats
 from dj_plugins.image.loaded import UsesImages
 from dj_plugins.media import FileSizeFilter, MediaFilter, ShapeFilter
@@ -14,8 +16,8 @@ class ImageAspectRatioFilter(UsesImages, MediaFilter):
 
     bounds = (Bounds("aspect_ratios", "min_ratio", "max_ratio"),)
 
-    min_ratio: float = 0.333
-    max_ratio: float = 3.0
+    min_ratio: float = Field(default=0.333, description="The least width over height that passes.")
+    max_ratio: float = Field(default=3.0, description="The greatest width over height that passes.")
 
     def compute_stats(self, row: Row) -> Stats:
         return {"aspect_ratios": [image.width / image.height for image in row[self.images]]}

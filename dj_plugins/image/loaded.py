@@ -1,32 +1,33 @@
 """The `loaded_images` inter-var."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from dj_core import ReadsOptional, Row, Shared
+from dj_plugins.image.encoding import encoded, kept_format, plain_format
 from dj_plugins.image.headers import Header, quick_header
-from dj_plugins.image.metadata import ORIENTATION_TAG, save_options
+from dj_plugins.image.metadata import save_options
+from dj_plugins.image.modes import SIDEWAYS, orientation_of, rgb_or_rgba, upright
 from dj_plugins.image.transparency import flattened
-from dj_plugins.media import DECODED, LoadedFiles, MediaFile, PixelParams, files_of, require
+from dj_plugins.media import (
+    DECODED,
+    LoadedFiles,
+    MediaFile,
+    NewMedia,
+    PixelParams,
+    files_of,
+    require,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_SIDEWAYS = (5, 6, 7, 8)
-_TRANSPOSITIONS = {
-    2: "FLIP_LEFT_RIGHT",
-    3: "ROTATE_180",
-    4: "FLIP_TOP_BOTTOM",
-    5: "TRANSPOSE",
-    6: "ROTATE_270",
-    7: "TRANSVERSE",
-    8: "ROTATE_90",
-}
 _BYTES_PER_PIXEL = 4
 # Pillow stops at 1 MB, which the colour profiles and editing histories of ordinary files exceed.
 _MAX_PNG_METADATA_BYTES = 256 << 20
@@ -36,6 +37,7 @@ class LoadedImage(MediaFile):
     """One image. Its size comes from the header; its pixels are decoded on first use."""
 
     _header: Header | None = None
+    _upright_bytes = False
 
     @property
     def width(self) -> int:
@@ -48,9 +50,14 @@ class LoadedImage(MediaFile):
         return (self._header or self._read_header())[1]
 
     @property
+    def orientation(self) -> int:
+        """The EXIF orientation of the pixels of `opened()`. It is 1 if they are upright."""
+        return (self._header or self._read_header())[2]
+
+    @property
     def format(self) -> str:
         """Pillow's name for the file's format."""
-        with self._in_pillow() as image:
+        with self.opened() as image:
             return image.format or ""
 
     def image(self) -> "Image":
@@ -65,50 +72,67 @@ class LoadedImage(MediaFile):
 
         It is the same as `image()`, except that it is RGBA if the file has transparency.
         """
-        orientation = (self._header or self._read_header())[2]
-        with self._in_pillow() as stored:
-            image = _rgb_or_rgba(stored)
-            # Bytes held in the row are not turned upright, so their copy needs the same tag.
-            unturned = self.data is not None and stored.format != "TIFF"
-            options = save_options(stored, _orientation_of(stored) if unturned else 1)
-        return _upright(image, orientation), options
+        orientation, turn = self.orientation, self._turn
+        with self.opened() as stored:
+            image = rgb_or_rgba(stored)
+            # A picture that is not turned upright needs the same tag in its copy.
+            options = save_options(stored, orientation if turn == 1 else 1)
+        return upright(image, turn), options
+
+    def edited(
+        self,
+        edit: Callable[["Image"], "Image"],
+        format: str | None = None,
+        quality: int | None = 90,
+    ) -> NewMedia:
+        """Return a new file with the picture that `edit` makes of the one from `editable()`.
+
+        It keeps the EXIF tags, the colour profile and, unless another is given, the format.
+        `quality` is for JPEG, WebP and AVIF, and `None` leaves it to Pillow.
+        """
+        pixels, options = self.editable()
+        if (pixels := edit(pixels)).mode not in ("RGB", "RGBA"):
+            options.pop("icc_profile", None)
+        kind = plain_format(format) or kept_format(self.format, pixels)
+        return encoded(pixels, kind, quality, options, self.name)
 
     def array(self) -> NDArray[np.uint8]:
         """Return the pixels of `image()`, with the shape (height, width, 3)."""
         return np.asarray(self._decoded())
 
+    @property
+    def _turn(self) -> int:
+        """The orientation that is applied. As in Data-Juicer, bytes are taken as stored."""
+        return self.orientation if self.data is None or self._upright_bytes else 1
+
     def _read_header(self) -> Header:
         width, height, orientation = self._parse(quick_header) or self._pillow_header()
         self.check_pixels(width, height)
-        if self.data is not None:
-            orientation = 1  # As in Data-Juicer, bytes held in the row are taken as stored.
-        if orientation in _SIDEWAYS:
+        if orientation in SIDEWAYS and (self.data is None or self._upright_bytes):
             width, height = height, width
         self._header = width, height, orientation
         return self._header
 
     def _pillow_header(self) -> Header:
-        with self._in_pillow() as image:
+        with self.opened() as image:
             self.check_pixels(*image.size)
             # Pillow turns a TIFF upright by itself.
-            return *image.size, 1 if image.format == "TIFF" else _orientation_of(image)
+            return *image.size, 1 if image.format == "TIFF" else orientation_of(image)
 
     def _decoded(self) -> "Image":
         decoded: Image | None = DECODED.get(self)
         if decoded is None:
-            width, height, orientation = self._header or self._read_header()
-            size = width * height * _BYTES_PER_PIXEL
+            size = self.width * self.height * _BYTES_PER_PIXEL
             DECODED.make_room(size, self.budget)
-            with self._in_pillow() as stored:
-                decoded = _rgb_or_rgba(stored)
-            decoded = _upright(
-                flattened(decoded) if decoded.mode == "RGBA" else decoded, orientation
-            )
+            with self.opened() as stored:
+                decoded = rgb_or_rgba(stored)
+            decoded = upright(flattened(decoded) if decoded.mode == "RGBA" else decoded, self._turn)
             DECODED.put(self, decoded, size, self.budget)
         return decoded
 
     @contextmanager
-    def _in_pillow(self) -> Iterator["Image"]:
+    def opened(self) -> Iterator["Image"]:
+        """Open the file in Pillow, as it is stored. An error in the block names the file."""
         from PIL import Image as pillow
         from PIL import PngImagePlugin, UnidentifiedImageError
 
@@ -130,48 +154,21 @@ class LoadedImage(MediaFile):
             pillow.MAX_IMAGE_PIXELS, png.MAX_TEXT_CHUNK, png.MAX_TEXT_MEMORY = previous
 
 
-def _rgb_or_rgba(stored: "Image") -> "Image":
-    from PIL.Image import fromarray
-
-    image = _eight_bit(stored).convert("RGBA" if stored.has_transparency_data else "RGB")
-    if stored.mode.startswith("I") and "transparency" in stored.info:
-        image.putalpha(fromarray(np.asarray(stored) != stored.info["transparency"]))
-    image.info = {}
-    return image
-
-
-def _upright(image: "Image", orientation: int) -> "Image":
-    from PIL.Image import Transpose
-
-    name = _TRANSPOSITIONS.get(orientation)
-    return image if name is None else image.transpose(Transpose[name])
-
-
-def _eight_bit(image: "Image") -> "Image":
-    """Scale deep greys to 8 bits. Pillow would clip them, which turns most pictures white."""
-    from PIL.Image import fromarray
-
-    if image.mode != "F" and not image.mode.startswith("I"):
-        return image
-    grey = np.nan_to_num(np.asarray(image))
-    # Only the 16-bit modes say what white is. The others get the least usual scale that fits.
-    whites = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535)
-    peak = float(grey.max())
-    white = next((white for white in whites if peak <= white), peak)
-    return fromarray((grey.clip(0) * np.float32(255 / white)).round().astype(np.uint8))
-
-
-def _orientation_of(image: "Image") -> int:
-    try:
-        orientation: Any = image.getexif().get(ORIENTATION_TAG, 1)
-    except (SyntaxError, ValueError):
-        return 1  # Damaged metadata does not spoil the picture.
-    return int(orientation) if orientation in _TRANSPOSITIONS else 1
-
-
 class ImageParams(PixelParams):
-    image_key: ReadsOptional[str] = "images"
-    image_bytes_key: ReadsOptional[str] = "image_bytes"
+    image_key: ReadsOptional[str] = Field(
+        default="images",
+        description="The field with a row's images: paths, bytes or `{bytes, path}`, alone or in "
+        "a list.",
+    )
+    image_bytes_key: ReadsOptional[str] = Field(
+        default="image_bytes",
+        description="A field with bytes that are read instead of the path at the same position.",
+    )
+    upright_bytes: bool = Field(
+        default=False,
+        description="Whether images that a row holds as bytes are turned upright by their EXIF "
+        "tag, as those from a path always are.",
+    )
 
 
 class LoadedImages(ImageParams, LoadedFiles[LoadedImage]):
@@ -184,9 +181,13 @@ class LoadedImages(ImageParams, LoadedFiles[LoadedImage]):
 
     def compute(self, row: Row) -> tuple[LoadedImage, ...]:
         key, held = self.image_key, row.get(self.image_bytes_key)
-        return files_of(
+        images = files_of(
             LoadedImage, row, key, row.get(key), held, self.max_pixels, self.media_memory
         )
+        if self.upright_bytes:
+            for image in images:
+                image._upright_bytes = True
+        return images
 
 
 class UsesImages(ImageParams):

@@ -21,16 +21,16 @@ _PROFILE_COLOUR_SPACE = slice(16, 20)
 _PILLOWS_MAX_PNG_PROFILE = 1 << 20
 
 
-def save_options(source: "Image", orientation: int) -> dict[str, Any]:
-    """Return the arguments with which `Image.save` gives an RGB copy the source's metadata.
+def save_options(source: "Image", orientation: int, grey: bool = False) -> dict[str, Any]:
+    """Return the arguments with which `Image.save` gives a copy the source's metadata.
 
-    `orientation` is the EXIF orientation that the copy's pixels need.
+    `orientation` is the EXIF orientation that the copy's pixels need. They are RGB, or `grey`.
     """
     options: dict[str, Any] = {"exif": _exif(source, orientation)}
     profile = source.info.get("icc_profile") or b""
     # Programs that use Pillow as it comes cannot open a PNG file with a larger profile.
     too_large = source.format == "PNG" and len(profile) > _PILLOWS_MAX_PNG_PROFILE
-    if profile[_PROFILE_COLOUR_SPACE] == b"RGB " and not too_large:
+    if profile[_PROFILE_COLOUR_SPACE] == (b"GRAY" if grey else b"RGB ") and not too_large:
         options["icc_profile"] = profile
     return options
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import ClassVar, TypeVar
 
+from pydantic import Field
+
 from dj_core import Access, Deduplicator, Fingerprints, Row, Update
 from dj_plugins.media.files import MediaFile
 
@@ -15,7 +17,10 @@ class MediaDeduplicator(Deduplicator):
     abstract = True
     hash_field: ClassVar[str]
 
-    consider_text: bool = False
+    consider_text: bool = Field(
+        default=False,
+        description="Whether duplicates must also have the same text, after trimming.",
+    )
 
     def declared_access(self) -> Access:
         return super().declared_access() | Access.of([self.text_key] if self.consider_text else [])

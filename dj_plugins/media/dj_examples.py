@@ -36,6 +36,7 @@ EXAMPLES = [
     Example("loaded_videos", rows=_videos),
     Example("audio_nmf_snr_filter", {"nmf_iter_num": 5}),
     Example("image_blur_mapper", {"p": 1}),
+    Example("image_resize_mapper", {"max_side": 32}),
     Example("video_resize_resolution_mapper", {"max_width": 32}),
     Example("video_split_by_duration_mapper", {"split_duration": 1}),
 ]

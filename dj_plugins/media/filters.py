@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from dj_core import ByteSize, Check, Filter, Stats
 
@@ -32,7 +33,9 @@ class MediaFilter(Filter):
 
     abstract = True
 
-    any_or_all: Literal["any", "all"] = "any"
+    any_or_all: Literal["any", "all"] = Field(
+        default="any", description="Whether one of a row's files must pass, or all of them."
+    )
 
     @cached_property
     def ranges(self) -> list[Range]:
@@ -69,8 +72,14 @@ class FileSizeFilter(MediaFilter):
 
     abstract = True
 
-    min_size: ByteSize = 0
-    max_size: ByteSize = 1 << 40
+    min_size: ByteSize = Field(
+        default=0,
+        description="The smallest file that passes, in bytes or as a size such as `10KB`.",
+    )
+    max_size: ByteSize = Field(
+        default=1 << 40,
+        description="The largest file that passes, in bytes or as a size such as `5MB`.",
+    )
 
 
 class ShapeFilter(MediaFilter):
@@ -78,10 +87,16 @@ class ShapeFilter(MediaFilter):
 
     abstract = True
 
-    min_width: int | float = 1
-    max_width: int | float = UNLIMITED
-    min_height: int | float = 1
-    max_height: int | float = UNLIMITED
+    min_width: int | float = Field(default=1, description="The least width that passes, in pixels.")
+    max_width: int | float = Field(
+        default=UNLIMITED, description="The greatest width that passes, in pixels."
+    )
+    min_height: int | float = Field(
+        default=1, description="The least height that passes, in pixels."
+    )
+    max_height: int | float = Field(
+        default=UNLIMITED, description="The greatest height that passes, in pixels."
+    )
 
 
 class DurationFilter(MediaFilter):
@@ -90,5 +105,9 @@ class DurationFilter(MediaFilter):
     abstract = True
     cost = 20.0
 
-    min_duration: float = 0
-    max_duration: float = UNLIMITED
+    min_duration: float = Field(
+        default=0, description="The shortest length that passes, in seconds."
+    )
+    max_duration: float = Field(
+        default=UNLIMITED, description="The longest length that passes, in seconds."
+    )
