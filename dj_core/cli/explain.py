@@ -47,7 +47,9 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
             print(f"\n== After {name}\n{format_plan(own_notes)}")
     else:
         print(f"\n== Optimised, at level {recipe.settings.level}\n{format_plan(history[-1][1])}")
-    if not arguments.probe and recipe.may_probe and worth_probing(recipe.plan.body):
+    # After a pack's pass, a run's probe only sizes the work.
+    reorders_by_probe = recipe.may_probe and not recipe.extra_passes
+    if not arguments.probe and reorders_by_probe and worth_probing(recipe.plan.body):
         print("\nA run first times the filters and may reorder them; --probe shows how.")
     return 0
 

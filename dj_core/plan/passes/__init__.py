@@ -6,7 +6,7 @@ from dataclasses import replace
 from dj_core.plan.nodes import Fused, Node, Note, Plan
 from dj_core.plan.passes.context import Pass, PassContext
 from dj_core.plan.passes.fuse import fuse
-from dj_core.plan.passes.reorder import reorder
+from dj_core.plan.passes.reorder import reorder, unmoved_notes
 from dj_core.plan.visitor import Rewriter
 
 # Fusing comes last, because a fused group is a run of neighbours in the final order.
@@ -27,7 +27,8 @@ def optimize(
 def unfuse(plan: Plan, context: PassContext) -> Plan:
     """Make the plan of level 0, which shares nothing, even inside `general_fused_op`."""
     note = Note("unfuse", "level 0: recipe order, nothing shared")
-    return replace(plan, body=_Unfuse().rewrite(plan.body), notes=(*plan.notes, note))
+    notes = (*plan.notes, note, *unmoved_notes(plan, "unfuse", "level 0 keeps the recipe's order"))
+    return replace(plan, body=_Unfuse().rewrite(plan.body), notes=notes)
 
 
 class _Unfuse(Rewriter):
