@@ -100,11 +100,13 @@ class Pipeline:
         recipe = self.recipe
         recipe.preflight()
         ledger = Ledger(recipe, lines := WorkRecords())
-        batches = _row_batches(rows, ledger)
+        with ledger.timeline.timing("read"):
+            batches = _row_batches(rows, ledger)
         body, profile = recipe.plan.body, None
         probing = batches and recipe.may_probe and worth_probing(body)
         if probing and len(sample := affordable(body, batches[0], ledger.total.rows_in)):
-            profile = probe(body, sample)
+            with ledger.timeline.timing("probe"):
+                profile = probe(body, sample)
         plan = recipe.optimized(profile)
         batches = run_in_memory(
             plan, batches, replace(recipe.run_options, **run_options), ledger.add

@@ -6,17 +6,11 @@ from dj_core.cli.table import format_table
 from dj_core.contracts.terminal import printable
 from dj_core.execution.ledger import ERRORS
 from dj_core.execution.report import Report, counters_text
+from dj_core.execution.report_table import report_table
 
 
 def summarize(report: Report) -> str:
-    counts = ["rows_in", "dropped", "changed"]
-    counts += [name for name in ("added", "failed") if any(getattr(op, name) for op in report.ops)]
-    rows = [
-        [op.name, *(f"{getattr(op, name):,}" for name in counts), f"{op.seconds:.2f}"]
-        for op in report.ops
-    ]
-    header = ["op", *(name.replace("_", " ") for name in counts), "seconds"]
-    lines = [format_table(header, rows), ""] if rows else []
+    lines = [format_table(*report_table(report)), ""]
     lines += [
         f"{name}: computed for {shared.computed:,} rows, reused for {shared.reused:,}"
         for name, shared in report.inter_vars.items()

@@ -148,7 +148,10 @@ class Driver:
             return None, row_bytes
         # Local workers all probe, because each has to load its kernels and models anyway.
         probes = [Probe(sample)] * (workers if self._pool.is_local else 1)
-        with self._pool.queue(plan.body, replace(self._setup, plan=plan), {}) as queue:
+        with (
+            self._job.ledger.timeline.timing("probe"),
+            self._pool.queue(plan.body, replace(self._setup, plan=plan), {}) as queue,
+        ):
             profiles = list(run_in_order(queue, probes))
         return next(filter(None, profiles), None), row_bytes
 
@@ -189,12 +192,14 @@ class Driver:
                 from dj_core.execution.deciding.decider import Decider
 
                 ledger, start = self._job.ledger, perf_counter()
-                decider = Decider(stage, step, results, workers, sizes, ledger.first_lines)
-                decider.decide()
+                with ledger.timeline.timing("dataset_step", step.index):
+                    decider = Decider(stage, step, results, workers, sizes, ledger.first_lines)
+                    decider.decide()
                 ledger.total.ops[step.index].seconds += perf_counter() - start
                 ledger.total.groups[step.index] = decider.group_summary
                 self._indexes += decider.index_drafts
-                sources = decider.next_sources(lambda sends: self._run_stage((), sends, len(sends)))
+                with ledger.timeline.timing("dataset_step", step.index):
+                    sources = decider.next_sources(lambda it: self._run_stage((), it, len(it)))
                 background = []
         return results
 
@@ -210,6 +215,7 @@ class Driver:
         usage = {"ops": [step.index for step in steps(block)], **self._pool.allotment(block)}
         total = job.inputs.own_size if task_count is None else task_count
         with (
+            job.ledger.timeline.stage(block),
             closing(ProgressBar(job.progress, total, in_bytes=task_count is None)) as bar,
             self._pool.queue(block, self._setup, usage) as queue,
             closing(BackgroundFlush(self._setup.scratch / ROWS_FILE)) as flush,

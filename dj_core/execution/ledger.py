@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from time import perf_counter
 from typing import Any, BinaryIO
 
 import msgspec
@@ -15,12 +14,13 @@ from dj_core.contracts.errors import DjError, UsageError
 from dj_core.contracts.records import JSON_ENCODER
 from dj_core.execution.report import BlockReport, InterVarReport, OpReport, Report
 from dj_core.execution.scratch import naming
+from dj_core.execution.timeline import Timeline
 from dj_core.plan.analysis import label
 from dj_core.plan.missing_fields import ExpectedField, expected_fields
 from dj_core.plan.nodes import If, Plan, While
 from dj_core.plan.visitor import steps, walk
 from dj_core.recipe.recipe import Recipe
-from dj_core.runtime.outcome import Outcome, RowEvent
+from dj_core.runtime.outcome import CAPPED, Outcome, RowEvent
 
 ERRORS = "errors.jsonl"
 REJECTS = "rejects.jsonl"
@@ -81,8 +81,9 @@ class Ledger:
         self.resources: dict[str, Any] = {}
         self.first_lines: dict[int, int] = {}
         """For each task that read input, the number of lines of its file that come before it."""
+        self.timeline = Timeline()
         self._sink = sink
-        self._started = perf_counter()
+        self._failed_in: Counter[str] = Counter()
         self._next_line = 0
         self._next_look = _ROWS_TO_SUSPECT
         self._expected_paths = recipe.run_options.expected_paths
@@ -97,6 +98,7 @@ class Ledger:
         if outcome.notes and self.recipe.watcher:
             self.recipe.watcher.collect(outcome.notes, self.first_lines)
         self.total.add_counts(outcome)
+        self.timeline.add(outcome.times)
         self.rows_resumed += rows_resumed
         for reject in _in_order(outcome.rejects):
             self._write(REJECTS, reject)
@@ -106,6 +108,7 @@ class Ledger:
                 self._write(f"{TRACE}/{index:02}-{trace.op}.jsonl", trace)
         for error in _in_order(outcome.errors):
             self.rows_failed += 1
+            self._failed_in[error.op] += 1
             self._write(ERRORS, error)
             if error.fatal or not self.recipe.settings.skip_op_error:
                 line = _line_of(error, self.first_lines)
@@ -163,6 +166,7 @@ class Ledger:
             counts["groups"] = total.groups.get(step.index, {})
             del counts["entered"]
             ops.append(OpReport(step.name, step.index, **counts))
+        seconds, times = self.timeline.report(plan.body)
         return Report(
             project_name=settings.project_name,
             rows_in=total.rows_in,
@@ -171,18 +175,23 @@ class Ledger:
             rows_resumed=self.rows_resumed,
             ops=ops,
             blocks=[
-                BlockReport(label(node), node.index, c.rows_in, c.entered, c.failed)
+                BlockReport(
+                    label(node), node.index, c.rows_in, c.entered, c.failed, c.counters[CAPPED]
+                )
                 for node in walk(plan.body)
                 if isinstance(node, If | While) and (c := total.ops[node.index])
             ],
             inter_vars={name: InterVarReport(**asdict(c)) for name, c in total.inter_vars.items()},
             plan=self.recipe.to_json(plan),
             packs={step.pack: step.version for step in ordered if step.pack},
-            seconds=perf_counter() - self._started,
+            seconds=seconds,
             exit_status=3 if too_many or total.truncated else 0,
             truncated=total.truncated,
             records_skipped=total.records_skipped,
             resources=self.resources,
+            failed_reading=self._failed_in["read"],
+            failed_writing=self._failed_in["export"],
+            times=times,
             **extra,
         )
 

@@ -73,6 +73,7 @@ class TaskProgress:
         self.result = result = self._restored(stamp) or TaskResult(name, stamp, setup.run_id)
         if result.run_id != setup.run_id:
             result.run_id, result.rows_resumed = setup.run_id, result.counts.rows_in
+            result.counts.times.clear()
         self.files = TaskFiles(setup.scratch, name, result.file_sizes)
         self._next_commit = 0.0
 

@@ -34,12 +34,27 @@ class BlockReport:
     rows_in: int
     entered: int
     failed: int
+    capped: int = 0
+    """The rows that left a `while` because they had been round `max_iterations` times."""
 
 
 @dataclass(frozen=True)
 class InterVarReport:
     computed: int
     reused: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TimeReport:
+    """One part of a run's wall time."""
+
+    kind: str
+    """`probe`, `read`, `op`, `set_up`, `inter_var`, `dataset_step`, `write` or `other`."""
+    index: int | None
+    """The op or block that it was spent for. For an inter-var, the op that had to compute it."""
+    name: str
+    """The inter-var's name, and empty for the other kinds."""
     seconds: float
 
 
@@ -68,6 +83,12 @@ class Report:
     """The rows of each split, with `export_split`."""
     records_skipped: int = 0
     """The records of the input that are no rows, such as a crawl's requests and pictures."""
+    failed_reading: int = 0
+    """Those of `rows_failed` that could not be read."""
+    failed_writing: int = 0
+    """Those of `rows_failed` that the output could not hold."""
+    times: list[TimeReport] = field(default_factory=list)
+    """What the run's time went on. These parts add up to `seconds`."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format": "dj-report", "format_version": REPORT_FORMAT_VERSION, **asdict(self)}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from time import perf_counter
 from typing import Any
 
 import xxhash
@@ -15,7 +16,7 @@ from dj_core.execution.plain_class import plain_class
 from dj_core.execution.progress import TaskProgress, TaskResult
 from dj_core.execution.tasks import Task, TaskContext
 from dj_core.runtime.keys import Decision
-from dj_core.runtime.outcome import Outcome
+from dj_core.runtime.outcome import WHOLE_TASK, Outcome, TimeKey
 from dj_core.runtime.row_batch import RowBatch
 from dj_core.runtime.runner import Processed
 from dj_core.runtime.slow.options import has_slow_calls
@@ -60,7 +61,7 @@ class RowTask(Task):
         result = progress.result
         if result.is_done:
             return result
-        result.size = self.source.size()
+        start, result.size = perf_counter(), self.source.size()
         is_last_stage = self.stage == len(worker.stages) - 1
         parts = PartFiles(worker.setup, progress, self.number) if is_last_stage else None
         try:
@@ -79,6 +80,7 @@ class RowTask(Task):
             return result
         if parts:
             parts.finish()
+        result.counts.times[WHOLE_TASK] += perf_counter() - start
         progress.commit(is_done=True)
         return result
 
@@ -92,15 +94,21 @@ class RowTask(Task):
             runner = worker.runner(self.stage, self.number)
             return loaded, runner.run(loaded.batch, loaded.outcome, loaded.decision, crashed_rows)
 
-        batches = enumerate(
-            self.source.batches(worker, self.number, result.position), result.batches
-        )
+        batches = enumerate(self._loaded(worker, result.position), result.batches)
         if has_slow_calls(worker.stages[self.stage]):
             from dj_core.execution.slow_batches import run_slow_batches
 
             yield from run_slow_batches(worker, batches, process, lambda it: len(it[1].batch))
         else:
             yield from map(process, batches)
+
+    def _loaded(self, worker: TaskContext, position: Any) -> Iterator[LoadedBatch]:
+        key: TimeKey = _storage_key(worker, self.stage - 1) if self.stage else ("read", None, "")
+        start = perf_counter()
+        for loaded in self.source.batches(worker, self.number, position):
+            loaded.outcome.times[key] += perf_counter() - start
+            yield loaded
+            start = perf_counter()
 
     def _write(
         self,
@@ -110,7 +118,7 @@ class RowTask(Task):
         progress: TaskProgress,
         parts: PartFiles | None,
     ) -> None:
-        result = progress.result
+        result, start = progress.result, perf_counter()
         if parts:
             exported = parts.write(processed.batch, loaded.outcome, loaded.is_last)
             if worker.setup.keeps_rows and len(exported):
@@ -118,3 +126,10 @@ class RowTask(Task):
         elif len(processed.batch):
             op = worker.last_step(self.stage).op
             result.spooled.append(spool(processed.batch, progress.files, op, processed.keys))
+        key: TimeKey = ("write", None, "") if parts else _storage_key(worker, self.stage)
+        loaded.outcome.times[key] += perf_counter() - start
+
+
+def _storage_key(worker: TaskContext, stage: int) -> TimeKey:
+    """Storing a stage's rows, and loading them again, is the doing of the step that ends it."""
+    return "dataset_step", worker.last_step(stage).index, ""

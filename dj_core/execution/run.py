@@ -99,7 +99,7 @@ def publish(
     # A row is accounted for on disk before the output that lacks it appears.
     job.ledger.flush()
     splits, work_dir = job.export.rows_by_split(parts), job.export.work_dir
-    with publishing(_worth_saving(job, indexes), workers):
+    with job.ledger.timeline.timing("write"), publishing(_worth_saving(job, indexes), workers):
         outputs = job.export.publish(parts, workers, partial(_card_text, job, splits))
     report = job.ledger.report(job.plan, outputs=outputs, work_dir=str(work_dir), splits=splits)
     text = json.dumps(report.to_json(), indent=2) + "\n"

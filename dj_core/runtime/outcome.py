@@ -2,7 +2,18 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Final, Literal, Self, TypeAlias
+
+TimeKind: TypeAlias = Literal[
+    "probe", "read", "op", "set_up", "inter_var", "dataset_step", "write", "other"
+]
+TimeKey: TypeAlias = tuple[TimeKind, int | None, str]
+"""What time went on: its kind, the index of its node if it has one, and an inter-var's name."""
+
+WHOLE_TASK: Final[TimeKey] = ("other", None, "task")
+"""The key of a task's time from start to end, which includes that of every other key."""
+CAPPED: Final = "capped"
+"""The counter of the rows that left a loop because their rounds were used up."""
 
 
 @dataclass
@@ -69,6 +80,8 @@ class Outcome:
     inter_vars: defaultdict[str, InterVarCounts] = field(
         default_factory=lambda: defaultdict(InterVarCounts)
     )
+    times: defaultdict[TimeKey, float] = field(default_factory=lambda: defaultdict(float))
+    """The seconds that this run has spent, by what they went on."""
     found_paths: set[str] = field(default_factory=set)
     """Those of `RunOptions.expected_paths` that some row has had."""
     errors: list[RowEvent] = field(default_factory=list)
@@ -78,6 +91,10 @@ class Outcome:
     """What the run's `Watcher`, if it has one, noted."""
     groups: dict[int, dict[str, Any]] = field(default_factory=dict)
     """For each deduplicator that has been decided, the summary of its groups."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The checkpoint of an earlier release lacks the newer fields.
+        vars(self).update(vars(Outcome()), **state)
 
     def add_counts(self, other: "Outcome") -> None:
         self.rows_in += other.rows_in
@@ -89,5 +106,7 @@ class Outcome:
         self.groups.update(other.groups)
         for index, counts in other.ops.items():
             self.ops[index].add(counts)
+        for key, seconds in other.times.items():
+            self.times[key] += seconds
         for name, shared in other.inter_vars.items():
             self.inter_vars[name].add(shared)

@@ -97,8 +97,7 @@ class RowMatches:
     @contextmanager
     def sharing(self, of_rows: SharedValues) -> Iterator[SharedValues]:
         """Give the matches inter-vars of their own, since those of the rows read them joined."""
-        shared = SharedValues(self.batch, of_rows.options, of_rows.outcome)
-        shared.op, shared.counters = of_rows.op, of_rows.counters
+        shared = of_rows.for_batch(self.batch)
         try:
             yield shared
         finally:

@@ -31,7 +31,7 @@ from dj_core.runtime.isolate import isolate_batch, without
 from dj_core.runtime.keys import Decision, KeyCollector, apply_decision, show_keys
 from dj_core.runtime.mapping import run_mapper
 from dj_core.runtime.options import NO_STEP, RunOptions
-from dj_core.runtime.outcome import Outcome
+from dj_core.runtime.outcome import CAPPED, Outcome
 from dj_core.runtime.row_batch import RowBatch, blank
 from dj_core.runtime.row_log import RowLog
 from dj_core.runtime.setting_up import set_up, share_inter_vars
@@ -79,9 +79,12 @@ class Runner:
         self.look_for(batch, [path for path in self._unfound if not overlap(path, STATS)])
         try:
             if decision is not None:
-                self.set_up(decision.step, decision.repeated_parts is not None)
+                self.set_up(decision.step, outcome, decision.repeated_parts is not None)
+                start = run.shared.own_clock()
                 with run.shared.serving(decision.step):
                     slots = apply_decision(decision, slots, run.shared, run.log)
+                spent = run.shared.own_clock() - start
+                outcome.times["dataset_step", decision.step.index, ""] += spent
             slots = _in_batches(
                 lambda s: run.block(self.block, s, None), slots, self.options.batch_size
             )
@@ -101,9 +104,11 @@ class Runner:
             if batch.has(path):
                 self._unfound.remove(path)
 
-    def set_up(self, step: Step, needed: bool = True) -> None:
+    def set_up(self, step: Step, outcome: Outcome, needed: bool = True) -> None:
         if needed and step.index not in self._ready:
+            start = perf_counter()
             set_up(step)
+            outcome.times["set_up", step.index, ""] += perf_counter() - start
             self._ready.add(step.index)
 
 
@@ -196,14 +201,14 @@ class _Run:
 
     def _step(self, step: Step, slots: Indices) -> Indices:
         op, shared, counts = step.op, self.shared, self.outcome.ops[step.index]
-        self.runner.set_up(step)
+        self.runner.set_up(step, self.outcome)
         counts.rows_in += len(slots)
         self.runner.look_for(self.batch, op.access.reads)
         if self.crashed_rows and not len(slots := self._fail_crashed(step, slots)):
             return slots
         on_call = self.runner.options.on_call or _ignore
         on_call(step.index, self.batch.record_of[slots])
-        start, sharing = perf_counter(), shared.total_seconds()
+        start = shared.own_clock()
         with shared.serving(step):
             if isinstance(op, Filter):
                 slots, errors = run_filter(step, op, slots, shared, self.log)
@@ -216,7 +221,8 @@ class _Run:
             else:
                 assert isinstance(op, DatasetOp)
                 errors = self.keys.collect(step, op, slots, shared, self.log)
-        counts.seconds += perf_counter() - start - (shared.total_seconds() - sharing)
+        counts.seconds += (spent := shared.own_clock() - start)
+        self.outcome.times["op", step.index, ""] += spent
         on_call(NO_STEP, slots[:0])
         if errors and step.index in self.moved:
             # An op that it passed may yet drop the row, as it would have in recipe order.
@@ -268,11 +274,13 @@ class _Run:
             }
             return node.condition.holds_batch(columns, len(part))
 
+        start = perf_counter()
         self.runner.look_for(self.batch, condition_fields(node.condition).values())
         isolated = isolate_batch(holds, slots)
         slots = self._fail(node, slots, isolated.errors)
         verdicts = np.array([v for _, part in isolated.results for v in part], bool)
         self.outcome.ops[node.index].entered += int(verdicts.sum())
+        self.outcome.times["op", node.index, ""] += perf_counter() - start
         return slots[verdicts], slots[~verdicts]
 
     def _mark(self, key: tuple[str, int], slots: Indices, values: Any) -> None:
@@ -313,5 +321,6 @@ class _Run:
             slots = self._rejoin(node, [waiting, finished, looping])
             if not len(looping):
                 break
+        self.outcome.ops[node.index].count(CAPPED, len(looping))
         self.loops.pop()
         return slots

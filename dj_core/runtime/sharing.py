@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from time import perf_counter
 from typing import Any
 
@@ -56,6 +57,7 @@ class SharedValues:
         self.options = options
         self.outcome = outcome
         self.op: Op
+        self._step_index: int
         self.counters: Counter[str]
         self.reader = 0
         """Raised for each call of an op, so that retries are not counted as reuse."""
@@ -66,13 +68,19 @@ class SharedValues:
     def serving(self, step: Step) -> Iterator[None]:
         """Meanwhile, what is computed and counted is that step's doing."""
         self.op, counts = step.op, self.outcome.ops[step.index]
-        self.counters = counts.counters
+        self._step_index, self.counters = step.index, counts.counters
         self.reader += 1
         token = count_sink.set(counts.count)
         try:
             yield
         finally:
             count_sink.reset(token)
+
+    def for_batch(self, batch: RowBatch) -> "SharedValues":
+        """Returns new values for another batch, whose counts and time are this step's too."""
+        other = copy(self)
+        other.batch, other._values = batch, {}
+        return other
 
     def column(self, inter_var: InterVar[Any], slots: Indices) -> Any:
         """The batch form."""
@@ -107,7 +115,7 @@ class SharedValues:
         counts.reused += int((known & (values.last_reader[slots] != self.reader)).sum())
         values.last_reader[slots] = self.reader
         if len(missing := slots[~known]):
-            start, nested = perf_counter(), self.total_seconds()
+            start = self.own_clock()
             isolated = call_isolated(inter_var, "compute", self, missing, sized, list)
             for part, chunk in isolated.results:
                 values.chunk_of[part] = len(values.chunks)
@@ -115,14 +123,16 @@ class SharedValues:
                 values.chunks.append(_read_only(chunk))
             values.chunk_of[list(isolated.errors)] = _FAILED
             values.errors.update(isolated.errors)
-            spent = perf_counter() - start - (self.total_seconds() - nested)
+            spent = self.own_clock() - start
             self.seconds[inter_var] = self.seconds.get(inter_var, 0.0) + spent
             counts.computed += len(missing)
             counts.seconds += spent
+            self.outcome.times["inter_var", self._step_index, inter_var.entry_name] += spent
         return values
 
-    def total_seconds(self) -> float:
-        return sum(self.seconds.values())
+    def own_clock(self) -> float:
+        """Reads a clock that stands still while inter-vars are computed."""
+        return perf_counter() - sum(self.seconds.values())
 
     def invalidate(self, path: str, slots: Indices) -> None:
         """Forget what was computed from a field that has changed in these slots."""

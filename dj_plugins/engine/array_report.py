@@ -73,9 +73,11 @@ def _array(report: Json) -> Any:
 
 
 def added_up(reports: list[Json]) -> Json:
-    """Returns one report. Its `seconds` are those of the slowest task."""
+    """Returns one report. Its `seconds` and `times` are those of the slowest task."""
     total = {**reports[0], **{name: sum(report[name] for report in reports) for name in _TOTALS}}
-    total["records_skipped"] = sum(report.get("records_skipped", 0) for report in reports)
+    for name in ("records_skipped", "failed_reading", "failed_writing"):
+        total[name] = sum(report.get(name, 0) for report in reports)
+    total["times"] = max(reports, key=lambda report: report["seconds"]).get("times", [])
     for name in ("ops", "blocks"):
         listed = sorted((it for r in reports for it in r[name]), key=lambda it: it["index"])
         total[name] = [_sum(same) for _, same in groupby(listed, lambda it: it["index"])]

@@ -77,7 +77,8 @@ def deciding(step: Step, outcome: Outcome | None = None) -> Iterator[None]:
         raise DjError(f"{step.name} cannot decide: {describe_error(error)}") from error
     finally:
         if outcome is not None:
-            outcome.ops[step.index].seconds += perf_counter() - start
+            outcome.ops[step.index].seconds += (spent := perf_counter() - start)
+            outcome.times["dataset_step", step.index, ""] += spent
 
 
 def _trim(
