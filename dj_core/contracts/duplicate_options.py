@@ -4,13 +4,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Final, Literal, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Final, Literal, Self, TypeAlias, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dj_core.contracts.fields import STATS, Access
 from dj_core.contracts.op import Op
 from dj_core.contracts.paths import parse_path
+from dj_core.contracts.rows import Row
 from dj_core.contracts.secrets import without_secrets
 
 Preference: TypeAlias = Literal["first", "last", "longest", "highest", "lowest"]
@@ -41,7 +42,7 @@ _Folder: TypeAlias = Annotated[_Name, BeforeValidator(_as_text), AfterValidator(
 class DuplicateOptions:
     """What a recipe asks of a deduplicator, beyond keeping the first row of each group."""
 
-    prefer: Preference = "first"
+    prefer: str = "first"
     prefer_key: str | None = None
     group_size_key: str | None = None
     save_index: str | None = None
@@ -50,6 +51,11 @@ class DuplicateOptions:
     @property
     def compares_values(self) -> bool:
         return self.prefer not in ("first", "last")
+
+    @property
+    def compares_fields(self) -> bool:
+        """Whether the values are in the rows. For an op's own `prefer`, the op computes them."""
+        return self.compares_values and self.prefer in get_args(Preference)
 
 
 class WithDuplicateOptions(Op):
@@ -87,13 +93,22 @@ class WithDuplicateOptions(Op):
         options = self.duplicate_options
         if options.prefer in ("highest", "lowest") and not options.prefer_key:
             raise ValueError(f"prefer: {options.prefer} needs a prefer_key, a field or a stat")
-        if options.prefer_key and not options.compares_values:
+        if options.prefer_key and not options.compares_fields:
             raise ValueError("prefer_key needs prefer: longest, highest or lowest")
         return self
 
     @classmethod
     def _option_names(cls) -> set[str]:
-        return {name for name, it in cls.model_fields.items() if _FOR_THE_ENGINE in it.metadata}
+        names = {name for name, it in cls.model_fields.items() if _FOR_THE_ENGINE in it.metadata}
+        widens_prefer = cls.compute_preference is not WithDuplicateOptions.compute_preference
+        return names | {"prefer"} if widens_prefer else names
+
+    def compute_preference(self, row: Row) -> float:
+        """Return a row's score under a `prefer` that this op adds. A group's highest row stays.
+
+        To add one, declare `prefer` again with more values, and write this method.
+        """
+        raise NotImplementedError(f"{self.entry_name} needs compute_preference()")
 
     @cached_property
     def duplicate_options(self) -> DuplicateOptions:
@@ -103,7 +118,7 @@ class WithDuplicateOptions(Op):
     def preferred_paths(self) -> tuple[str, ...]:
         """Where to look for the value that `prefer` compares: a field, then a stat of that name."""
         key = self.duplicate_options.prefer_key
-        if not self.duplicate_options.compares_values:
+        if not self.duplicate_options.compares_fields:
             return ()
         if key is None or key.startswith(f"{STATS}.") or parse_path(key):
             return (key or self.text_key,)

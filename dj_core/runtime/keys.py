@@ -14,7 +14,7 @@ from dj_core.runtime.isolate import Isolated, isolate_rows, without
 from dj_core.runtime.mapping import apply_updates, write_all
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.path_keys import compute_keys, remove_parts
-from dj_core.runtime.preferences import note_scores
+from dj_core.runtime.preferences import note_own_scores, note_scores
 from dj_core.runtime.row_log import RowLog
 from dj_core.runtime.row_results import sized
 from dj_core.runtime.sharing import SharedValues
@@ -58,8 +58,10 @@ class KeyCollector:
 
         hashed = compute_keys(op, shared, slots, call)
         self._hashed += [keys.with_rows(part[keys.rows]) for part, keys in hashed.results]
-        if op.duplicate_options.compares_values:
+        if op.duplicate_options.compares_fields:
             hashed.errors.update(note_scores(op, shared.batch, without(slots, hashed.errors)))
+        elif op.duplicate_options.compares_values:
+            hashed.errors.update(note_own_scores(op, shared, without(slots, hashed.errors)))
         if shared.options.keep_hashes:
             slots = without(slots, hashed.errors)
             fields = isolate_rows(op.hash_fields, BatchView(shared, slots), slots)

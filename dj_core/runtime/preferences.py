@@ -12,7 +12,10 @@ from dj_core.contracts.columns import Indices, to_objects
 from dj_core.contracts.dataset_ops import Deduplicator
 from dj_core.contracts.errors import FieldError
 from dj_core.contracts.fields import ABSENT
+from dj_core.runtime.calls import BatchView
+from dj_core.runtime.isolate import isolate_rows
 from dj_core.runtime.row_batch import RowBatch, blank
+from dj_core.runtime.sharing import SharedValues
 
 Score: TypeAlias = int | float | str | None
 
@@ -41,6 +44,17 @@ def note_scores(op: Deduplicator, batch: RowBatch, slots: Indices) -> dict[int, 
             )
     batch.marks.setdefault(_MARK, blank(len(batch)))[slots] = to_objects(scores)
     return errors
+
+
+def note_own_scores(op: Deduplicator, shared: SharedValues, slots: Indices) -> dict[int, Exception]:
+    """Does what `note_scores` does, for a `prefer` that the op computes itself."""
+    scored = isolate_rows(
+        lambda row: _comparable(op.compute_preference(row)), BatchView(shared, slots), slots
+    )
+    noted = shared.batch.marks.setdefault(_MARK, blank(len(shared.batch)))
+    for part, scores in scored.results:
+        noted[part] = to_objects(scores)
+    return scored.errors
 
 
 def pop_scores(batch: RowBatch) -> list[Score] | None:

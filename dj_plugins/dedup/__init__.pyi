@@ -1,5 +1,6 @@
 from .exact import DocumentDeduplicator as DocumentDeduplicator
 from .exact import RayDocumentDeduplicator as RayDocumentDeduplicator
+from .hamming import HammingSearch as HammingSearch
 from .lines import DocumentLineDeduplicator as DocumentLineDeduplicator
 from .minhash import DocumentMinhashDeduplicator as DocumentMinhashDeduplicator
 from .minhash import DocumentMinhashDeduplicatorWithUid as DocumentMinhashDeduplicatorWithUid

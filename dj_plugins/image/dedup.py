@@ -1,64 +1,98 @@
 """Duplicate images, by perceptual hash."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+import xxhash
+from pydantic import Field
 
-from dj_core import Mask, Row
+from dj_core import Batch, Buckets, FieldError, Indices, Keys, Row, RowErrors
+from dj_plugins.dedup import HammingSearch
+from dj_plugins.image.hashes import merged_hash, perceptual_hash
 from dj_plugins.image.loaded import UsesImages
-from dj_plugins.media import MediaDeduplicator, distinct, require
+from dj_plugins.media import MediaDeduplicator, MediaError, distinct, require
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-
-def _low_frequencies(grey: NDArray[Any]) -> Mask:
-    from scipy.fft import dct
-
-    low = dct(dct(grey, axis=0), axis=1)[:8, :8]
-    return np.asarray(low >= np.median(low.ravel()[1:]))
-
-
-def _haar_approximation(grey: NDArray[Any]) -> Mask:
-    # Five levels of the Haar transform leave the sums of 32 x 32 blocks, up to a factor.
-    blocks = grey.reshape(8, 32, 8, 32).sum(axis=(1, 3))
-    return np.asarray(blocks >= np.median(blocks))
-
-
-_METHODS: dict[str, tuple[tuple[int, int], Callable[[NDArray[Any]], Mask]]] = {
-    "phash": ((32, 32), _low_frequencies),
-    "ahash": ((8, 8), lambda grey: grey >= grey.mean()),
-    "dhash": ((9, 8), lambda grey: grey[:, 1:] > grey[:, :-1]),
-    "whash": ((256, 256), _haar_approximation),
-}
-
-
-def perceptual_hash(image: "Image", method: str) -> str:
-    """Return the same 64-bit hash as the imagededup library, in hex."""
-    from PIL.Image import Resampling
-
-    size, bits = _METHODS[method]
-    grey = np.asarray(image.resize(size, Resampling.LANCZOS).convert("L"))
-    return np.packbits(bits(grey)).tobytes().hex()
+_FILE_SIZE_BITS = 40
 
 
 class ImageDeduplicator(UsesImages, MediaDeduplicator):
-    """Keep the first of the rows whose images look the same.
+    """Keep one of the rows whose images look the same.
 
-    `method` is the perceptual hash: `phash`, `dhash`, `whash` or `ahash`. With `consider_text`,
-    the trimmed texts must be equal too. Rows with no image all stay, unless `consider_text` is on.
+    Images are compared by a 64-bit perceptual hash. With `max_distance: 6`, copies that were
+    rescaled or compressed again count too. Rows with several images must have as many, in the same
+    order. Rows with no image all stay, unless `consider_text` is on.
     """
 
     cost = 100.0
     max_batch_rows = 32
     hash_field = "__dj__imagehash"
 
-    method: Literal["phash", "dhash", "whash", "ahash"] = "phash"
+    method: Literal["phash", "dhash", "whash", "ahash"] = Field(
+        default="phash",
+        description="The perceptual hash. It is made from low frequencies (`phash`), gradients "
+        "(`dhash`), wavelets (`whash`) or brightness (`ahash`).",
+    )
+    max_distance: int = Field(
+        default=0,
+        ge=0,
+        le=32,
+        description="The most bits, of 64, in which the hashes of two duplicates may differ. The "
+        "images of a row share this allowance.",
+    )
+    prefer: Literal["first", "last", "largest", "longest", "highest", "lowest"] = Field(  # type: ignore[assignment]
+        default="first",
+        description="Which row of a group of duplicates stays: the `first`, the `last`, the "
+        "`largest` by pixels and then by file size, or the one whose `prefer_key` is `longest`, "
+        "`highest` or `lowest`.",
+    )
 
     def preflight(self) -> None:
         require(self.entry_name, "media", "scipy")
 
     def media_hash(self, row: Row) -> str:
         return "".join(perceptual_hash(i.image(), self.method) for i in distinct(row[self.images]))
+
+    @cached_property
+    def _search(self) -> HammingSearch:
+        return HammingSearch(self.max_distance)
+
+    def prefers_batch(self, method: str) -> bool:
+        # Equal hashes need no marks, and row by row a bad image makes no other be hashed again.
+        return bool(self.max_distance) and super().prefers_batch(method)
+
+    def compute_keys_batch(self, batch: Batch) -> Keys:
+        if not self.max_distance:
+            return super().compute_keys_batch(batch)
+        rows, merged, classes, errors = [], [], [], {}
+        for at, row in enumerate(batch):
+            try:
+                hashes = self.media_hash(row)
+                text = row[self.text_key].strip() if self.consider_text else ""
+            except (MediaError, FieldError) as error:
+                errors[at] = error
+                continue
+            if hashes or self.consider_text:
+                rows.append(at)
+                merged.append(merged_hash(hashes))
+                # The seed sets apart the rows that have another number of images.
+                encoded = text.encode(errors="surrogatepass")
+                classes.append(xxhash.xxh3_64_intdigest(encoded, seed=len(hashes)))
+        if errors:
+            raise RowErrors(errors)
+        return self._search.keys(
+            np.array(rows, np.int64), np.array(merged, np.uint64), np.array(classes, np.uint64)
+        )
+
+    def link(self, buckets: Buckets) -> tuple[Indices, Indices]:
+        return self._search.link(buckets) if self.max_distance else super().link(buckets)
+
+    def compute_preference(self, row: Row) -> float:
+        images = distinct(row[self.images])
+        pixels = sum(image.width * image.height for image in images)
+        return (pixels << _FILE_SIZE_BITS) + sum(image.file_size for image in images)
+
+    def index_parameters(self) -> dict[str, Any]:
+        # An index that was saved before these parameters existed has their defaults.
+        unset = [name for name in ("max_distance", "upright_bytes") if not getattr(self, name)]
+        return {name: it for name, it in super().index_parameters().items() if name not in unset}

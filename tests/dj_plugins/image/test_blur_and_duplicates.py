@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageFilter
 
 from dj_core import DjError
-from dj_plugins.image.dedup import perceptual_hash
+from dj_plugins.image.hashes import perceptual_hash
 from dj_plugins.media.samples import picture, write_image
 from tests.support.media import process
 
