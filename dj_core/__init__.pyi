@@ -10,6 +10,7 @@ from .execution.report import Report as Report
 from .recipe.recipe import Recipe as Recipe
 from .recipe.recipe import load_recipe as load_recipe
 from .recipe.settings import Settings as Settings
+from .sdk.recipe_schema import recipe_schema as recipe_schema
 
 # Writing ops
 from .contracts.columns import Column as Column

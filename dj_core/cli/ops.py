@@ -8,17 +8,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from dj_core.cli.table import format_table
-from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.contracts.terminal import printable
 from dj_core.packs.discovery import Pack, discover
 from dj_core.packs.manifest import Described
-from dj_core.packs.names import OPS
+from dj_core.packs.names import INTER_VARS, OPS
 
 _TEXT_WIDTH = 92
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="an op to describe")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="an op or an inter-var to describe")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print JSON")
     form.add_argument("--markdown", metavar="PACK", help="print a pack's op reference")
@@ -30,7 +29,7 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
 
         print(printable(reference_of(arguments.markdown)), end="")
         return 0
-    ops = [_describe(pack, name) for pack in discover() for name in pack.groups.get(OPS, {})]
+    ops = [_listed(pack, name) for pack in discover() for name in pack.groups.get(OPS, {})]
     ops.sort(key=lambda op: (op["name"], op["pack"]))
     if arguments.name:
         ops = _named(ops, arguments.name)
@@ -48,23 +47,37 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
 
 
 def _named(ops: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
-    if found := [op for op in ops if name in (op["name"], f"{op['pack']}/{op['name']}")]:
-        return found
+    """Return the ops of this name, or else the inter-vars, or else the op that a hook provides."""
+    inter_vars = (
+        _listed(pack, it, INTER_VARS)
+        for pack in discover()
+        for it in pack.groups.get(INTER_VARS, {})
+    )
+    for members in (ops, inter_vars):
+        if found := [it for it in members if name in (it["name"], f"{it['pack']}/{it['name']}")]:
+            return found
     from dj_core.packs.registry import Registry
 
-    pack, _, bare = name.rpartition("/")
-    hint = did_you_mean(bare, [op["name"] for op in ops]) + Registry().install_hint(bare, pack)
-    raise UsageError(f"unknown op '{name}'.{hint}")
+    registry = Registry()
+    entry = registry.op(name)
+    from dj_core.sdk.sync import describe
+
+    described = describe(entry.cls)
+    return [_as_json(registry.packs[entry.pack], entry.name, described, described.shares)]
 
 
-def _describe(pack: Pack, name: str) -> dict[str, Any]:
-    described = pack.described(name)
+def _listed(pack: Pack, name: str, group: str = OPS) -> dict[str, Any]:
+    described = pack.described(name, group)
+    return _as_json(pack, name, described, pack.shares(name) if group == OPS else described.shares)
+
+
+def _as_json(pack: Pack, name: str, described: Described, shares: list[str]) -> dict[str, Any]:
     return {
         "name": name,
         "pack": pack.name,
         "version": pack.version,
         "kind": described.kind,
-        "inter_vars": pack.shares(name),
+        "inter_vars": shares,
         "summary": described.summary,
         "doc": described.doc,
         "params": described.params,

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgtp])i?)?b?\s*", re.IGNORECASE | re.ASCII)
+SIZE_PATTERN = r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgtpKMGTP])[iI]?)?[bB]?\s*"
+"""The JSON Schema of recipes has this pattern too, and there it can have no flags."""
+_SIZE = re.compile(SIZE_PATTERN, re.ASCII)
 
 
 def parse_size(size: Any) -> Any:

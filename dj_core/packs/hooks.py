@@ -10,7 +10,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from argparse import Namespace
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterable, Mapping
     from pathlib import Path
 
     from dj_core.contracts.formats import Reader, RowValidator, Writer
@@ -37,6 +37,7 @@ TOPICS = {
     "dj_run_started": "observer",
     "dj_run_finished": "observer",
     "dj_provide_op": "provider",
+    "dj_provided_op_names": "provider",
     "dj_install_hints": "provider",
     "dj_read_graph": "graph",
     "dj_draw_graph": "view",
@@ -112,6 +113,11 @@ def dj_provide_op(name: str) -> "type[Op] | None":
 
     A `UsageError` that says what to install is shown only if no other plugin has the op.
     """
+
+
+@_hookspec
+def dj_provided_op_names() -> "Iterable[str] | None":
+    """Return the names for which this plugin's `dj_provide_op` has a class, for `dj schema`."""
 
 
 @_hookspec

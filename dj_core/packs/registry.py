@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import pluggy
 
@@ -191,6 +191,18 @@ class Registry:
             f"unknown op '{'/'.join(filter(None, (pack_name, name)))}'.{hint}{unread}"
             f"{self.broken_plugins('dj_provide_op')}{self.install_hint(name, pack_name)}"
         )
+
+    def provided_op_names(self) -> dict[str, set[str]]:
+        """Return, by pack, the names of the ops that its hooks provide without entry points."""
+        names: dict[str, set[str]] = {}
+        for impl in self._hook("dj_provided_op_names").get_hookimpls():
+            try:
+                provided = set(cast("Iterable[str] | None", impl.function()) or ())
+            except Exception as error:
+                _log.warning("The plugin %s failed: %s", impl.plugin_name, describe_error(error))
+            else:
+                names.setdefault(impl.plugin_name.partition("/")[0], set()).update(provided)
+        return names
 
     def load(self, pack: Pack, target: str) -> Any:
         """Import what one of a pack's entry points names, or raise `UsageError` with the remedy."""

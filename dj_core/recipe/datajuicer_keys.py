@@ -46,6 +46,8 @@ REFUSED = {
 }
 """These keys are refused when they are switched on, each with its remedy."""
 
+SWITCHED_OFF = ("false", "no", "off")
+
 
 def switched_on(value: Any) -> bool:
-    return bool(value) and str(value).lower() not in ("false", "no", "off")
+    return bool(value) and str(value).lower() not in SWITCHED_OFF

@@ -21,6 +21,7 @@ from dj_core.recipe.document import Document, Location
 from dj_core.recipe.validation import M, validate
 
 FUSED_OP = "general_fused_op"
+DEFAULT_MAX_ITERATIONS = 100
 
 
 def _condition(source: Any) -> Condition:
@@ -41,7 +42,7 @@ class _If(_Block):
 
 class _While(_Block):
     condition: Annotated[Condition, PlainValidator(_condition)]
-    max_iterations: PositiveInt = 100
+    max_iterations: PositiveInt = DEFAULT_MAX_ITERATIONS
     do: Any
 
 

@@ -1,7 +1,6 @@
 """Writes a pack's entry points and manifest from its classes."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from inspect import cleandoc
 from pathlib import Path
@@ -9,7 +8,6 @@ from typing import Any
 
 import msgspec
 import tomlkit
-from pydantic.json_schema import GenerateJsonSchema
 
 from dj_core.contracts.command import Command
 from dj_core.contracts.filter import Filter
@@ -18,9 +16,8 @@ from dj_core.packs.classes import classes_in, commands_in, entry_points_for, is_
 from dj_core.packs.discovery import Groups
 from dj_core.packs.manifest import Described, Manifest
 from dj_core.packs.names import COMMANDS, INTER_VARS, MANIFEST, OPS, SHARES
+from dj_core.sdk.model_schemas import field_schemas
 from dj_core.sdk.project import Project, import_modules
-
-_MAX_SCHEMA_DEPTH = 12
 
 
 def sync(folder: Path) -> list[Path]:
@@ -75,47 +72,14 @@ def manifest_for(
     return manifest
 
 
-class _Lenient(GenerateJsonSchema):
-    """Describes a type that has no JSON schema as "any", and omits defaults that JSON lacks."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}
-
-    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> dict[str, Any]:
-        return {}
-
-    def encode_default(self, dft: Any) -> Any:
-        if isinstance(dft, set | frozenset):
-            dft = sorted(dft, key=repr)
-        return super().encode_default(dft)
-
-
 def describe(cls: Any) -> Described:
     base = Filter if issubclass(cls, Filter) else Op
     common = base.model_fields if is_op(cls) else {}
-    schema = cls.model_json_schema(by_alias=False, schema_generator=_Lenient)
     params = {}
-    for name, field in cls.model_fields.items():
+    for name, schema in field_schemas(cls).items():
+        field = cls.model_fields[name]
         if name not in common or field.default != common[name].default:
-            params[name] = _plain(schema.get("properties", {}).get(name, {}), schema.get("$defs"))
-            params[name].pop("title", None)
-            if field.description:
-                params[name]["description"] = cleandoc(field.description)
-            if "default" not in params[name] and not field.is_required():
-                params[name]["optional"] = True
+            is_computed = "default" not in schema and not field.is_required()
+            params[name] = {**schema, "optional": True} if is_computed else schema
     doc = cleandoc(cls.__doc__ or "")
     return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)))
-
-
-def _plain(value: Any, definitions: Any, depth: int = 0) -> Any:
-    """Return a schema with its references filled in, and with infinity and NaN as text."""
-    if isinstance(value, dict):
-        if isinstance(reference := value.get("$ref"), str) and definitions:
-            target = definitions.get(reference.rpartition("/")[2], {})
-            rest = {key: item for key, item in value.items() if key != "$ref"}
-            value = {**target, **rest} if depth < _MAX_SCHEMA_DEPTH else rest
-        return {key: _plain(item, definitions, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item, definitions, depth + 1) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value).replace("inf", ".inf").replace("nan", ".nan")
-    return value

@@ -23,6 +23,7 @@ _KINDS: Final[dict[str, type[Op]]] = {
     "Grouper": BridgedGrouper,
 }
 _KEYWORD_READ: Final = re.compile(r"""kwargs\.(?:get|pop)\(\s*["'](\w+)""")
+_DOCUMENTED: Final = re.compile(r"^\s*:param (\w+):(.*?)(?=^\s*:\w|\Z)", re.DOTALL | re.MULTILINE)
 _REQUIRED: Final = inspect.Parameter.empty
 
 
@@ -49,6 +50,15 @@ def _parameters(wrapped: type) -> dict[str, tuple[Any, Any]]:
     return found
 
 
+def _descriptions(wrapped: type) -> dict[str, str]:
+    """Return what the `:param NAME:` lines of the class and of its bases say of each parameter."""
+    found = {}
+    for cls in reversed(wrapped.__mro__):
+        for documented in (cls, vars(cls).get("__init__", cls)):
+            found |= dict(_DOCUMENTED.findall(documented.__doc__ or ""))
+    return {name: " ".join(text.split()) for name, text in found.items()}
+
+
 def _checked_as(annotation: Any) -> Any:
     """Return the type to validate with. Only numbers and switches have reliable annotations."""
     base = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
@@ -58,6 +68,7 @@ def _checked_as(annotation: Any) -> Any:
 def _namespace(wrapped: type, base: type[Op]) -> dict[str, Any]:
     annotations: dict[str, Any] = {}
     namespace: dict[str, Any] = {"__annotations__": annotations}
+    descriptions = _descriptions(wrapped)
     for name, (annotation, default) in _parameters(wrapped).items():
         if name in base.model_fields or name == "auto_op_parallelism":
             continue
@@ -68,6 +79,7 @@ def _namespace(wrapped: type, base: type[Op]) -> dict[str, Any]:
         namespace[field] = Field(
             ... if default is _REQUIRED else shown,
             alias=name if taken else None,
+            description=descriptions.get(name) or None,
             validate_default=False,
         )
     return namespace

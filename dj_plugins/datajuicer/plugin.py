@@ -1,5 +1,7 @@
 """Provides Data-Juicer's op for a name that no pack has."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,3 +31,15 @@ def dj_provide_op(name: str) -> type[Op] | None:
     if _comes_with_data_juicer(name):
         raise UsageError(f"'{name}' runs through Data-Juicer, which {problem}; {_INSTALL}.")
     return None
+
+
+@hookimpl
+def dj_provided_op_names() -> Iterator[str]:
+    if find_spec("data_juicer") is None:
+        return
+    from dj_plugins.datajuicer.classes import bridged_class
+    from dj_plugins.datajuicer.library import load_ops
+
+    for name in load_ops().OPERATORS.modules:
+        with suppress(UsageError):
+            yield bridged_class(name).entry_name
