@@ -1,48 +1,31 @@
 """Write the reference pages from the code: `make docs`. A test fails when one is stale."""
 
-import ast
 import inspect
 import json
-import textwrap
 from argparse import SUPPRESS, Action, ArgumentParser, _HelpAction, _SubParsersAction
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
+from api_page import api_page
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from dj_core import Filter, Op, Settings
+from dj_core import Filter, Op, Registry, Settings, recipe_schema
 from dj_core.cli.main import COMMANDS, parser_for
 from dj_core.packs.discovery import installed_pack
 from dj_core.packs.names import ENGINE, SETTINGS
 from dj_core.recipe.datajuicer_keys import ACCEPTED, REFUSED
+from dj_core.sdk.markdown import table
+from dj_core.sdk.model_schemas import setting_descriptions
 from dj_core.sdk.reference import reference_of
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by `make docs`. Edit the code, not this page. -->"
 
 
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    cells = ([cell.replace("|", "\\|") for cell in row] for row in rows)
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells))
-
-
 def code(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
-
-
-def field_docs(model: type[BaseModel]) -> dict[str, str]:
-    """The string that follows each field in the class body."""
-    docs = {}
-    for base in model.__mro__[: model.__mro__.index(BaseModel)][::-1]:
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
-        for pair in pairwise(getattr(definition, "body", ())):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
-                    docs[name] = " ".join(text.split())
-    return docs
 
 
 def default_of(field: FieldInfo) -> str:
@@ -57,12 +40,9 @@ def default_of(field: FieldInfo) -> str:
 
 
 def fields_table(model: type[BaseModel], without: Iterable[str] = ()) -> str:
-    docs = field_docs(model)
+    docs = setting_descriptions(model)
     fields = {name: field for name, field in model.model_fields.items() if name not in without}
-    rows = [
-        [f"`{name}`", default_of(field), field.description or docs[name]]
-        for name, field in fields.items()
-    ]
+    rows = [[f"`{name}`", default_of(field), docs[name]] for name, field in fields.items()]
     return table(["Key", "Default", "Meaning"], rows)
 
 
@@ -105,6 +85,11 @@ def spelling(action: Action) -> str:
     return " ".join(filter(None, (", ".join(action.option_strings), value)))
 
 
+def help_of(action: Action, parser: ArgumentParser) -> str:
+    """Return an argument's help as `--help` prints it, with places like `%(default)s` filled."""
+    return parser._get_formatter()._expand_help(action) if action.help else ""
+
+
 def command(parser: ArgumentParser, summary: str) -> Iterator[str]:
     groups = [a for a in parser._actions if isinstance(a, _SubParsersAction)]
     shown = [a for a in parser._actions if a not in groups and not isinstance(a, _HelpAction)]
@@ -112,7 +97,7 @@ def command(parser: ArgumentParser, summary: str) -> Iterator[str]:
     yield " ".join(
         filter(None, (f"{summary[:1].upper()}{summary[1:].rstrip('.')}.", parser.epilog))
     )
-    if rows := [[f"`{spelling(a)}`", a.help or ""] for a in shown if a.help != SUPPRESS]:
+    if rows := [[f"`{spelling(a)}`", help_of(a, parser)] for a in shown if a.help != SUPPRESS]:
         yield table(["Argument", "Meaning"], rows)
     for group in groups:
         for choice in group._choices_actions:
@@ -133,13 +118,18 @@ PAGES: dict[str, Callable[[], Iterator[str]]] = {
     "settings.md": settings_page,
     "commands.md": commands_page,
     "ops.md": ops_page,
+    "api.md": api_page,
 }
+SCHEMA = "recipe.schema.json"
+FILES = [*PAGES, SCHEMA]
 
 
-def page(name: str) -> str:
+def content_of(name: str) -> str:
+    if name == SCHEMA:
+        return json.dumps(recipe_schema(Registry([installed_pack(ENGINE)])), indent=1) + "\n"
     return "\n\n".join([NOTICE, *PAGES[name]()]) + "\n"
 
 
 if __name__ == "__main__":
-    for name in PAGES:
-        (DOCS / name).write_text(page(name), "utf-8")
+    for name in FILES:
+        (DOCS / name).write_text(content_of(name), "utf-8")

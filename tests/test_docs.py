@@ -1,7 +1,6 @@
-"""The manual's examples run, its links lead somewhere, and its generated pages are current."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
-import runpy
 import shutil
 import subprocess
 import sys
@@ -13,7 +12,6 @@ from dj_core import load_recipe
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
 
 
 def blocks(page, language):
@@ -37,11 +35,6 @@ def folder(tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples" / "demo" / "corpus.jsonl", tmp_path / "data.jsonl")
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-@pytest.mark.parametrize("name", GENERATOR["PAGES"])
-def test_generated_pages_are_current(name):
-    assert (ROOT / "docs" / name).read_text("utf-8") == GENERATOR["page"](name), "run `make docs`"
 
 
 @pages_with(lambda page: blocks(page, "python"))

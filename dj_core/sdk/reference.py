@@ -1,11 +1,11 @@
 """Writes a pack's op reference in Markdown, from its manifest."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from dj_core.packs.discovery import installed_pack
 from dj_core.packs.manifest import Described, Manifest
+from dj_core.sdk.markdown import code, prose, table
 from dj_core.sdk.project import PYPROJECT, Project, import_classes
 from dj_core.sdk.sync import manifest_for
 
@@ -42,36 +42,19 @@ def reference(pack: str, manifest: Manifest) -> str:
 
 def _overview(members: dict[str, Described]) -> str:
     rows = [
-        [f"[{_code(name)}](#{name})", _prose(m.summary), ", ".join(map(_code, m.shares))]
+        [f"[{code(name)}](#{name})", prose(m.summary), ", ".join(map(code, m.shares))]
         for name, m in members.items()
     ]
-    return _table(["Name", "Summary", "Shares"], rows)
+    return table(["Name", "Summary", "Shares"], rows)
 
 
 def _entry(name: str, member: Described) -> Iterator[str]:
     yield f"### {name}"
     if member.doc:
-        yield _prose(member.doc)
+        yield prose(member.doc)
     if member.params:
         rows = [
-            [*map(_code, (parameter, type_, default)), _prose(member.description_of(parameter))]
+            [*map(code, (parameter, type_, default)), prose(member.description_of(parameter))]
             for parameter, type_, default in member.parameters()
         ]
-        yield _table(["Parameter", "Type", "Default", "Meaning"], rows)
-
-
-def _prose(text: str) -> str:
-    """Escape the HTML tags in a docstring, except inside its code spans."""
-    parts = re.split(r"(`+[^`]*`+)", text)
-    return "".join(p if at % 2 else p.replace("<", "&lt;") for at, p in enumerate(parts))
-
-
-def _code(text: str) -> str:
-    text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    cells = [[cell.replace("|", "\\|") for cell in row] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *cells))
+        yield table(["Parameter", "Type", "Default", "Meaning"], rows)

@@ -66,3 +66,9 @@ def test_a_manifest_without_descriptions_is_listed_and_passes_its_check(bench, c
     file.write_text(json.dumps(manifest))
     assert "limit" in cli("ops", "short_filter").out
     assert "descriptions are out of date" in cli("pack", "check", "dj-acme").out
+
+
+def test_an_inter_var_is_described_too(cli):
+    page = cli("ops", "words").out
+    assert page.startswith("words (inter-var from dj-fusion")
+    assert "The field that holds the text." in page

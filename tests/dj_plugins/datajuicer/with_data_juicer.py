@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from dj_core import DjError, Pipeline, Registry, UsageError
+from dj_core import DjError, Pipeline, Registry, UsageError, recipe_schema
 from dj_plugins.datajuicer.classes import bridged_class
 from dj_plugins.datajuicer.library import load_ops
 from dj_plugins.llm.stand_in import StandInServer, last_message
@@ -177,3 +177,12 @@ def test_a_local_language_model_goes_to_data_juicer_and_a_served_one_does_not(mo
     assert is_bridged("llm_quality_score_filter", is_hf_model=True)
     assert not is_bridged("optimize_qa_mapper", is_hf_model=False)
     assert not is_bridged("generate_qa_from_text_mapper", base_url="http://localhost:8000/v1")
+
+
+def test_bridged_ops_are_described_in_listings_and_in_the_schema():
+    described = bridged_class("calibrate_qa_mapper").model_fields["api_model"].description
+    assert described == "API model name."
+    assert described in dj("ops", "calibrate_qa_mapper").stdout
+    definitions = recipe_schema()["definitions"]
+    assert "api_model" in definitions["op.dj-fusion.calibrate_qa_mapper"]["properties"]
+    assert "ray_image_deduplicator" not in definitions["step"]["properties"]
