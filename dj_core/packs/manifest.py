@@ -18,6 +18,11 @@ class Described(msgspec.Struct):
     params: dict[str, dict[str, Any]] = {}
     """The JSON Schema of each parameter, with its description, less those that every op has."""
     shares: list[str] = []
+    default_inter_vars: list[str] | None = None
+    """A key for each inter-var that an op uses with its default parameters, beginning `NAME:`.
+
+    Ops that have a key in common share that value. It is `None` if the manifest does not say.
+    """
 
     def parameters(self) -> list[tuple[str, str, str]]:
         """Return the name, the type and the default of each parameter, as text for a table."""

@@ -16,6 +16,7 @@ from dj_core.packs.classes import classes_in, commands_in, entry_points_for, is_
 from dj_core.packs.discovery import Groups
 from dj_core.packs.manifest import Described, Manifest
 from dj_core.packs.names import COMMANDS, INTER_VARS, MANIFEST, OPS, SHARES
+from dj_core.sdk.default_inter_vars import default_inter_vars
 from dj_core.sdk.model_schemas import field_schemas
 from dj_core.sdk.project import Project, import_modules
 
@@ -82,4 +83,5 @@ def describe(cls: Any) -> Described:
             is_computed = "default" not in schema and not field.is_required()
             params[name] = {**schema, "optional": True} if is_computed else schema
     doc = cleandoc(cls.__doc__ or "")
-    return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)))
+    keys = default_inter_vars(cls) if is_op(cls) else None
+    return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)), keys)

@@ -42,7 +42,7 @@ class Index(Command):
 
 
 class Search(Command):
-    """Find ops and inter-vars in the installed packs and in indexes."""
+    """Find ops by name, summary or parameter, in the installed packs and in indexes."""
 
     name = "pack search"
 
@@ -52,11 +52,15 @@ class Search(Command):
         parser.add_argument("words", nargs="*", metavar="WORD", help="all of them must match")
         parser.add_argument("--kind", choices=_KINDS, help="only this kind")
         parser.add_argument("--inter-var", metavar="NAME", help="only what shares or defines it")
+        help = "also list what has the words only in its documentation, or inside other words"
+        parser.add_argument("--all", action="store_true", help=help)
 
     def run(self, arguments: Namespace) -> None:
         from dj_plugins.market.search import search
 
-        hits = search(arguments.words, arguments.kind, arguments.inter_var, arguments.index)
+        hits, others = search(arguments.words, arguments.kind, arguments.inter_var, arguments.index)
+        if arguments.all or not hits:
+            hits, others = hits + others, []
         if arguments.json:
             print(json.dumps(list(map(asdict, hits)), indent=2))
         elif hits:
@@ -65,6 +69,8 @@ class Search(Command):
                 for h in hits
             ]
             print(format_table(["name", "kind", "pack", "from", "summary"], rows, left=5))
+            if others:
+                _say(f"{len(others)} more only mention it; --all lists them too.")
             for command in dict.fromkeys(hit.install for hit in hits if hit.install):
                 _say(f"To install: {command}")
         else:

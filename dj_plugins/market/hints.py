@@ -8,12 +8,17 @@ from packaging.specifiers import SpecifierSet
 
 from dj_core import UsageError
 from dj_plugins.market.catalogue import Release, configured_indexes, read_catalogue
+from dj_plugins.market.installed import ENGINE
 from dj_plugins.market.urls import redacted
 
 _TIMEOUT_SECONDS = 3
 
 
-def install_command(requirement: str, index: str) -> str:
+def install_command(release: Release, index: str, versions: str = "") -> str:
+    """Return the command that installs a release's pack. `dj` does not install the engine."""
+    if release.name == ENGINE:
+        return shlex.join(["pip", "install", release.url])
+    requirement = release.name + versions
     return shlex.join(["dj", "pack", "install", requirement, "--index", redacted(index)])
 
 
@@ -32,10 +37,10 @@ class IndexHints:
 
     def hint(self, op: str, pack: str, versions: str) -> str:
         """Return a sentence with the commands that install a match. Empty arguments match all."""
-        commands = dict.fromkeys(
-            install_command(release.name + versions, index)
-            for index, release in self._releases
-            if (not op or op in release.ops) and pack in ("", release.name)
-            if SpecifierSet(versions).contains(release.version, prereleases=True)
-        )
-        return f"An index has it: {' or '.join(commands)}" if commands else ""
+        commands: dict[tuple[str, str], str] = {}
+        for index, release in self._releases:
+            is_wanted = (not op or op in release.ops) and pack in ("", release.name)
+            if is_wanted and SpecifierSet(versions).contains(release.version, prereleases=True):
+                command = install_command(release, index, versions)
+                commands.setdefault((index, release.name), command)
+        return f"An index has it: {' or '.join(commands.values())}" if commands else ""

@@ -3,56 +3,29 @@
 import base64
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
-from dj_core import Described
 from dj_plugins.market.catalogue import Release, latest
+from dj_plugins.market.fusing import Fusing
 from dj_plugins.market.installed import ENGINE, installed_packs
+from dj_plugins.market.matching import Searchable
 from dj_plugins.market.releases import release_of_pack
+from dj_plugins.market.requirements import Missing, grouped_requirements
 
 _ASSETS = Path(__file__).with_name("assets")
 _MAX_PARTNERS = 40
 
 
-@dataclass(frozen=True)
-class _Partner:
-    pack: str
-    name: str
-
-
-class _Sharing:
-    """Finds the ops that fuse, because they use the same inter-var directly or through another."""
-
-    def __init__(self, releases: Sequence[Release]) -> None:
-        self._builds_on = {n: v.shares for r in releases for n, v in r.inter_vars.items()}
-        self._users: defaultdict[str, list[_Partner]] = defaultdict(list)
-        for release in releases:
-            for name, op in release.ops.items():
-                for inter_var in self.used_by(op):
-                    self._users[inter_var].append(_Partner(release.name, name))
-
-    def used_by(self, member: Described) -> list[str]:
-        used = list(member.shares)
-        for name in used:
-            used += [below for below in self._builds_on.get(name, ()) if below not in used]
-        return used
-
-    def partners(self, pack: str, name: str, member: Described) -> list[_Partner]:
-        used = [name] if member.kind == "inter-var" else self.used_by(member)
-        found = dict.fromkeys(op for inter_var in used for op in self._users.get(inter_var, ()))
-        found.pop(_Partner(pack, name), None)
-        return list(found)
-
-
-def render_page(title: str, releases: Sequence[Release]) -> str:
-    packs = latest(releases)
+def render_page(
+    title: str, releases: Sequence[Release], missing: Mapping[str, list[Missing]]
+) -> str:
+    packs = sorted(latest(releases), key=lambda pack: pack.name != ENGINE)
     names = {pack.name for pack in packs}
     engine = [] if ENGINE in names else [release_of_pack(installed_packs()[ENGINE])]
-    sharing = _Sharing([*engine, *packs])
+    fusing = Fusing([*packs, *engine])
     members = [m for pack in packs for m in (*pack.ops.values(), *pack.inter_vars.values())]
     defined = {name for pack in packs for name in pack.inter_vars}
     versions = defaultdict[str, dict[str, None]](dict)
@@ -70,10 +43,14 @@ def render_page(title: str, releases: Sequence[Release]) -> str:
         title=title,
         packs=packs,
         listed=names,
+        engine=ENGINE,
         versions=versions,
+        requirements={pack.name: grouped_requirements(pack, names) for pack in packs},
+        missing=missing,
         kinds=sorted({member.kind for member in members}),
-        inter_vars=sorted(defined.union(*map(sharing.used_by, members))),
-        sharing=sharing,
+        inter_vars=sorted(defined.union(*map(fusing.used_by, members))),
+        fusing=fusing,
+        searchable=Searchable.of,
         max_partners=_MAX_PARTNERS,
         script=script,
         style=style,

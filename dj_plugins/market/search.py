@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from dj_core import Described, UsageError
 from dj_plugins.market.catalogue import Release, configured_indexes, latest, read_catalogue
 from dj_plugins.market.hints import install_command
-from dj_plugins.market.installed import installed_packs
+from dj_plugins.market.installed import ENGINE, installed_packs
+from dj_plugins.market.matching import Searchable, terms_of
 from dj_plugins.market.releases import release_of_pack
 from dj_plugins.market.urls import redacted
 
@@ -30,25 +31,36 @@ class Hit:
 
 def search(
     words: Sequence[str], kind: str | None, inter_var: str | None, indexes: Sequence[str]
-) -> list[Hit]:
-    """Return what matches every word. Hits that have the words in their name come first."""
-    terms = [term for word in words for term in _folded(word).split()]
-    hits = []
+) -> tuple[list[Hit], list[Hit]]:
+    """Return what matches every word, best first, and then what only mentions them."""
+    terms = terms_of(" ".join(words))
+    matching, mentioning = [], []
+    for index, release, name, member in _offered(indexes):
+        shared = [*member.shares, name] if member.kind == "inter-var" else member.shares
+        if kind not in (None, member.kind) or inter_var not in (None, *shared):
+            continue
+        if not (texts := Searchable.of(release, name, member)).mentions(terms):
+            continue
+        about = name, member.kind, member.summary, member.shares, release.name, release.version
+        hit = Hit(*about, index, index and install_command(release, index))
+        if (rank := texts.rank(terms)) is None:
+            mentioning.append(hit)
+        else:
+            matching.append((rank, hit))
+    matching.sort(key=lambda ranked: (ranked[0], ranked[1].name))
+    return [hit for _, hit in matching], sorted(mentioning, key=lambda hit: hit.name)
+
+
+def _offered(indexes: Sequence[str]) -> Iterator[tuple[str | None, Release, str, Described]]:
+    built_in = set[str]()
     for index, release in _releases(indexes):
         for name, member in _members(release):
-            text = _folded(" ".join([name, member.doc, release.name, release.summary]))
-            shared = [*member.shares, name] if member.kind == "inter-var" else member.shares
-            if kind not in (None, member.kind) or inter_var not in (None, *shared):
+            if release.name == ENGINE and index is None:
+                built_in.add(name)
+            # Another version of the engine would otherwise repeat every built-in op.
+            elif release.name == ENGINE and name in built_in:
                 continue
-            if all(term in text for term in terms):
-                install = index and install_command(release.name, index)
-                about = name, member.kind, member.summary, member.shares
-                hits.append(Hit(*about, release.name, release.version, index, install))
-    return sorted(hits, key=lambda hit: (-sum(t in _folded(hit.name) for t in terms), hit.name))
-
-
-def _folded(text: str) -> str:
-    return text.casefold().replace("_", " ").replace("-", " ")
+            yield index, release, name, member
 
 
 def _members(release: Release) -> Iterator[tuple[str, Described]]:

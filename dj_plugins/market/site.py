@@ -24,6 +24,7 @@ from dj_plugins.market.catalogue import (
 )
 from dj_plugins.market.page import render_page
 from dj_plugins.market.releases import release_of_wheel
+from dj_plugins.market.requirements import missing_packs
 
 _log = logging.getLogger("dj")
 
@@ -37,6 +38,9 @@ def build_site(wheel_folder: Path, site: Path, title: str) -> Catalogue:
     earlier = _earlier_releases(site := site.resolve())
     releases = newest_first(release_of_wheel(w, f"{_FILES}/{quote(w.path.name)}") for w in wheels)
     _warn(wheels, releases, earlier)
+    missing = missing_packs(releases)
+    for messages in ([lack.message for lack in own] for own in missing.values()):
+        _log.warning("%s Put the wheel of what it needs in %s.", " ".join(messages), wheel_folder)
     packs, libraries = ([r for r in releases if r.is_pack == wanted] for wanted in (True, False))
     catalogue = Catalogue(CATALOGUE_FORMAT_VERSION, packs, libraries)
     try:
@@ -50,7 +54,7 @@ def build_site(wheel_folder: Path, site: Path, title: str) -> Catalogue:
             site / CATALOGUE, msgspec.json.format(msgspec.json.encode(catalogue)).decode() + "\n"
         )
         _write_simple_index(site / _SIMPLE, releases)
-        _write(site / _PAGE, render_page(title, packs))
+        _write(site / _PAGE, render_page(title, packs, missing))
         _remove_withdrawn(site, earlier, releases)
     except OSError as error:
         raise UsageError(f"cannot write {error.filename or site}: {error.strerror}") from None

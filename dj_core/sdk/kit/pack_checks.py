@@ -91,16 +91,16 @@ def manifest(target: Target) -> str | None:
     if wanted.commands != found.commands:
         raise Failed(f"{MANIFEST} is out of date for the pack's commands.", _SYNC)
     if (wanted.ops, wanted.inter_vars) != (found.ops, found.inter_vars):
-        return "its parameters' descriptions are out of date; `dj pack sync` renews them"
+        return "its descriptions are out of date; `dj pack sync` renews them"
     return None
 
 
 def _undescribed(member: Described | None) -> Described | None:
-    """Leave out the parameters' descriptions, which change when a pack's base classes do."""
+    """Leave out what only listings show, which changes when a pack's base classes do."""
     if member is None:
         return None
     params = {name: _without_descriptions(schema) for name, schema in member.params.items()}
-    return replace(member, params=params)
+    return replace(member, params=params, default_inter_vars=None)
 
 
 def _without_descriptions(schema: Any) -> Any:

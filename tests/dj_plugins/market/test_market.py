@@ -3,6 +3,8 @@
 import hashlib
 import io
 import json
+import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -83,7 +85,7 @@ def test_search_by_word_kind_and_inter_var(bench, cli, index):
     bench.wheel("dj-user", USER)
     bench.wheel("dj-acme", a_filter())
     with served(index()) as url:
-        assert found(cli, "CLAUSE", "--index", url) == ["clause_filter", "clauses"]
+        assert found(cli, "CLAUSE", "--index", url) == ["clauses", "clause_filter"]
         assert found(cli, "quiet", "shout", "--index", f"{url}/index.html") == ["shout_filter"]
         assert found(cli, "clause", "--kind", "inter-var", "--index", url) == ["clauses"]
         sharers = found(cli, "--inter-var", "words", "--index", url)
@@ -208,3 +210,41 @@ def test_a_pack_of_commands_is_listed_and_found(bench, cli, index):
     bench.wheel("dj-acme", a_command("pack greet"))
     assert found(cli, "politely", "--kind", "command", "--index", index()) == ["pack greet"]
     assert "Commands: pack greet" in Path("site/index.html").read_text()
+
+
+def test_search_finds_parameters_and_holds_back_mere_mentions(bench, cli):
+    assert found(cli, "rep_len") == ["character_repetition_filter", "word_repetition_filter"]
+    assert found(cli, "document_deduplicator")[0] == "document_deduplicator"
+    assert "document_minhash_deduplicator" in found(cli, "hash", "duplicates")
+    assert "alphanumeric_filter" not in found(cli, "data")
+    assert "alphanumeric_filter" in found(cli, "data", "--all")
+    assert "more only mention it; --all" in cli("pack", "search", "data").out
+
+
+def test_a_newer_engine_is_offered_through_pip(bench, cli, index, engine_wheel, monkeypatch):
+    bench.wheels.mkdir()
+    shutil.copy(engine_wheel, bench.wheels)
+    monkeypatch.setenv("DJ_INDEX", index())
+    assert found(cli, "words_num_filter") == ["words_num_filter"]
+    wheel = Path("site/files", engine_wheel.name).resolve()
+    with pytest.raises(UsageError, match=re.escape(f"pip install {wheel.as_uri()}")):
+        Pipeline([], requires=["dj-fusion>=99"])
+
+
+def test_a_build_warns_of_the_packs_that_it_lacks(bench, index, caplog):
+    def warnings():
+        caplog.clear()
+        index()
+        return caplog.text
+
+    bench.install("dj-clauses", an_inter_var(), "1.0")
+    bench.wheel("dj-user", USER, dependencies=["DJ_Clauses>=1", "dj-fusion", "numpy"])
+    bench.wheel("dj-top", a_filter(), dependencies=["dj-user", "dj-old; python_version < '3'"])
+    assert warnings() == ""
+    next(bench.wheels.glob("dj_clauses-*")).unlink()
+    lacking = warnings()
+    assert "dj-user needs dj-clauses>=1, and this index lacks it" in lacking
+    assert "dj-user uses the inter-var 'clauses'" in lacking
+    assert "dj-top needs dj-user, which needs dj-clauses>=1" in lacking
+    bench.wheel("dj-clauses", an_inter_var(), "0.5")
+    assert "needs dj-clauses>=1, but this index has only 0.5" in warnings()
