@@ -4,8 +4,8 @@ import math
 import os
 import uuid
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -31,6 +31,7 @@ from dj_core.execution.pool import Pool, Workers, run_in_order
 from dj_core.execution.progress import TaskResult
 from dj_core.execution.progress_bar import ProgressBar
 from dj_core.execution.reading.cutting import InputCutter, readers_of
+from dj_core.execution.resources import can_use_device_workers, wants_cuda
 from dj_core.execution.row_task import BatchSource, RowTask
 from dj_core.execution.run import publish
 from dj_core.execution.sample import ENOUGH_BYTES, head
@@ -92,12 +93,14 @@ class Driver:
     def parts(self) -> Generator[Part, None, None]:
         """Runs every stage, yields the parts of the output, and publishes it."""
         job, checkpoint = self._job, Checkpoint(self._job)
-        if (layout := checkpoint.restore()) is None:
-            checkpoint.store(layout := self._lay_out())
-        if job.recipe.settings.task_count:
-            job.ledger.resources["array"] = checkpoint.array_identity()
-        workers = self._start(layout)
-        results = self._run_stages(layout.sizes, workers)
+        layout = checkpoint.restore()
+        with self._device_workers():
+            if layout is None:
+                checkpoint.store(layout := self._lay_out())
+            if job.recipe.settings.task_count:
+                job.ledger.resources["array"] = checkpoint.array_identity()
+            workers = self._start(layout)
+            results = self._run_stages(layout.sizes, workers)
         parts = [part for result in results for part in result.parts]
         yield from parts
         file_workers, lines = FileWorkers(workers), job.ledger.first_lines
@@ -112,6 +115,26 @@ class Driver:
             file_workers.do(
                 [RemoveFiles(paths[at :: workers.count]) for at in range(workers.count)]
             )
+
+    @contextmanager
+    def _device_workers(self) -> Iterator[None]:
+        if not can_use_device_workers(self._job.recipe.plan.body):
+            yield
+            return
+        from dj_core.execution.devices.service import DeviceService
+
+        service = DeviceService(self._setup.scratch / f"devices-{self._setup.run_id}")
+        with self._pool.device_workers(service) as started:
+            self._setup = replace(self._setup, devices=service if started else None)
+            yield
+
+    def _device_usage(self, block: Block) -> dict[str, Any]:
+        """Returns what the device workers have done since they were last asked."""
+        if self._setup.devices is None or not wants_cuda(block):
+            return {}
+        from dj_core.execution.devices.service import take_usage
+
+        return take_usage(self._setup.devices)
 
     def _lay_out(self) -> Layout:
         """Optimises the plan, and chooses the sizes of the work."""
@@ -153,6 +176,7 @@ class Driver:
             self._pool.queue(plan.body, replace(self._setup, plan=plan), {}) as queue,
         ):
             profiles = list(run_in_order(queue, probes))
+        self._device_usage(plan.body)
         return next(filter(None, profiles), None), row_bytes
 
     def _start(self, layout: Layout) -> Workers:
@@ -233,7 +257,7 @@ class Driver:
                 results.append(result)
             if watch:
                 watch.finish()
-        self._stage_usage.append(usage)
+        self._stage_usage.append(usage | self._device_usage(block))
         return results
 
     def _record(self, result: TaskResult) -> None:

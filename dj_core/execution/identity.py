@@ -27,6 +27,7 @@ _ENGINE = "dj-fusion"
 # The rows that come out do not depend on these.
 _HARMLESS = {
     "np",
+    "device_workers",
     "executor_type",
     "resume",
     "project_name",

@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from dj_core.execution.resources import gpu_readings
+from dj_core.contracts.gpus import gpu_readings
 
 _INTERVAL_SECONDS = 0.25
 _SECONDS_PER_WORKER = 0.03

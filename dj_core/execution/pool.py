@@ -2,15 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dj_core.contracts.errors import DjError
 from dj_core.execution.plain_class import plain_class
 from dj_core.execution.resources import Machine
 from dj_core.execution.tasks import Task, WorkerSetup
 from dj_core.plan.nodes import Block
+
+if TYPE_CHECKING:
+    from dj_core.execution.devices.service import DeviceService
 
 _POLL_SECONDS = 0.004
 _REPORT_SECONDS = 0.25
@@ -48,6 +51,10 @@ class Pool(ABC):
         self, block: Block, setup: WorkerSetup, usage: dict[str, Any]
     ) -> AbstractContextManager[TaskQueue]:
         """Opens a queue for tasks that run these ops. What they used is then put in `usage`."""
+
+    def device_workers(self, service: "DeviceService") -> AbstractContextManager[int]:
+        """Keeps the run's device workers going for a `with` block, and gives their number."""
+        return nullcontext(0)
 
 
 def run_in_order(

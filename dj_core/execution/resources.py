@@ -6,8 +6,12 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from dj_core.contracts.device_inter_var import DeviceInterVar
+from dj_core.contracts.gpus import gpu_readings
+from dj_core.contracts.op import Op
 from dj_core.plan.nodes import Block
 from dj_core.plan.visitor import steps
+from dj_core.recipe.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -77,40 +81,51 @@ def usable_cores() -> float:
     return this_machine().cores
 
 
-def gpu_readings(query: str) -> list[float | None]:
-    """Returns one figure for each visible GPU, or `None` for a GPU that does not report it.
-
-    It asks `nvidia-smi`, because a process that has used CUDA cannot fork.
-    """
-    import subprocess
-
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    command = ["nvidia-smi", f"--query-gpu={query}", "--format=csv,noheader,nounits"]
-    if visible in ("", "-1"):
-        return []
-    devices = [device.strip() for device in visible.split(",")] if visible else []
-    if any(device.startswith("MIG-") for device in devices):
-        # nvidia-smi cannot be asked about a MIG instance, and a process can use only one of them.
-        return [None]
-    try:
-        command += [f"--id={','.join(devices)}"] if devices else []
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    # With MIG or unified memory, a line is a remark such as [N/A] or [Not Supported].
-    lines = filter(None, map(str.strip, listing.stdout.splitlines()))
-    return [float(line) if line.replace(".", "", 1).isdecimal() else None for line in lines]
-
-
 def wants_cuda(block: Block) -> bool:
     return any(step.op.wants_cuda for step in steps(block))
 
 
-def allot(block: Block, np: int, machine: Machine) -> WorkerLimits:
+def can_use_device_workers(block: Block) -> bool:
+    """Whether there are ops for a GPU, and each leaves all its work there to a `DeviceInterVar`."""
+    ops = [step.op for step in steps(block) if step.op.wants_cuda]
+    parts = [part for op in ops for part in (op, *op.inter_vars) if part.can_use_cuda]
+    return bool(parts) and all(isinstance(part, DeviceInterVar) for part in parts)
+
+
+def _gpu_limits(ops: list[Op], machine: Machine) -> dict[str, float]:
+    """For an op on a GPU, `memory` is the GPU's. One that states no need gets a GPU to itself."""
+    share = max(op.num_gpus or 0 for op in ops)
+    gpu_memory = sum(op.memory or 0 for op in ops)
+    limits = {}
+    if share or not (gpu_memory and machine.gpu_memory):
+        limits["num_gpus"] = machine.gpus / (share or 1)
+    if gpu_memory and machine.gpu_memory:
+        limits["GPU memory"] = machine.gpus * (machine.gpu_memory // gpu_memory)
+    return limits
+
+
+def allot_devices(recipe: Recipe, machine: Machine) -> int:
+    """How many device workers a run gets. With 0, the workers run the models themselves."""
+    block, wanted = recipe.plan.body, recipe.settings.device_workers
+    if not can_use_device_workers(block) or (wanted is None and not machine.gpus):
+        return 0
+    if wanted is None:
+        ops = [step.op for step in steps(block) if step.op.wants_cuda]
+        # One that others feed can keep a GPU busy, so spare memory is no reason for a second.
+        limits = {"num_gpus": machine.gpus, **_gpu_limits(ops, machine)}
+        wanted = max(1, int(min(limits.values())))
+    # Each worker feeds one of them.
+    return min(wanted, recipe.settings.np)
+
+
+def allot(block: Block, np: int, machine: Machine, device_workers: int = 0) -> WorkerLimits:
     """The most workers that every need allows. A worker holds all ops and runs one at a time."""
     ops = [step.op for step in steps(block)]
-    on_gpu = [op for op in ops if op.wants_cuda and machine.gpus]
-    limits = {"np": float(np), "cores": float(math.ceil(machine.cores))}
+    on_gpu = [op for op in ops if op.wants_cuda and (machine.gpus or device_workers)]
+    feeds_devices = bool(on_gpu and device_workers)
+    # A worker leaves its core free while it waits for a device.
+    cores = math.ceil(machine.cores) * (2 if feeds_devices else 1)
+    limits = {"np": float(np), "cores": float(cores)}
     if counts := [op.num_proc for op in ops if op.num_proc]:
         limits["num_proc"] = min(counts)
     if calls := [op.concurrency_limit for op in ops if op.concurrency_limit]:
@@ -119,17 +134,12 @@ def allot(block: Block, np: int, machine: Machine) -> WorkerLimits:
         limits["num_cpus"] = machine.cores / cpus
     if memory := sum(op.memory or 0 for op in ops if op not in on_gpu):
         limits["memory"] = machine.memory / memory
-    if on_gpu:
-        # For an op on a GPU, `memory` is the GPU's. One that states no need gets a GPU to itself.
-        share = max(op.num_gpus or 0 for op in on_gpu)
-        gpu_memory = sum(op.memory or 0 for op in on_gpu)
-        if share or not (gpu_memory and machine.gpu_memory):
-            limits["num_gpus"] = machine.gpus / (share or 1)
-        if gpu_memory and machine.gpu_memory:
-            limits["GPU memory"] = machine.gpus * (machine.gpu_memory // gpu_memory)
+    holds_gpu = bool(on_gpu) and not feeds_devices
+    if holds_gpu:
+        limits |= _gpu_limits(on_gpu, machine)
     limited_by = min(limits, key=limits.__getitem__)
     parts = [part for op in ops for part in (op, *op.inter_vars)]
-    forkable = sys.platform == "linux" and not on_gpu and all(part.forkable for part in parts)
+    forkable = sys.platform == "linux" and not holds_gpu and all(part.forkable for part in parts)
     return WorkerLimits(
         max(1, int(limits[limited_by])), "fork" if forkable else "spawn", limited_by
     )

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dj_core.contracts.columns import Indices
+from dj_core.contracts.device_inter_var import set_device_connection
 from dj_core.contracts.formats import Reader
 from dj_core.execution.batches import fields_used
 from dj_core.execution.crashes import Activity, CrashTracker, sole_record
@@ -19,6 +20,10 @@ from dj_core.recipe.settings import Settings
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.runner import Runner
 from dj_core.runtime.setting_up import share_inter_vars
+
+if TYPE_CHECKING:
+    from dj_core.execution.devices.client import DeviceClient
+    from dj_core.execution.devices.service import DeviceService
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,8 @@ class WorkerSetup:
     """Whether tasks write straight to their places in the one output file."""
     keeps_rows: bool = False
     """Whether the last stage also spools its rows, for a `Dataset` to go on from."""
+    devices: "DeviceService | None" = None
+    """`None` if the workers run their models themselves."""
 
     @cached_property
     def timeouts(self) -> dict[int, float]:
@@ -69,6 +76,16 @@ class _KeepOps(Rewriter):
         return replace(node, op=old) if old is not None and old == node.op else node
 
 
+def _device_client(setup: WorkerSetup) -> "DeviceClient | None":
+    if setup.devices is None:
+        return None
+    from dj_core.execution.devices.client import DeviceClient
+
+    timed = [step for step in steps(setup.plan.body) if step.index in setup.timeouts]
+    timeouts = {var: setup.timeouts[step.index] for step in timed for var in step.op.inter_vars}
+    return DeviceClient(setup.devices, timeouts, setup.settings.outage_timeout)
+
+
 class TaskContext:
     """Holds a worker's ops, and tells the executor which row they are working on."""
 
@@ -93,6 +110,10 @@ class TaskContext:
         self._announce = announce
         self._runners: dict[int, Runner] = {}
         self._last_task = -1
+        if previous is not None and previous._devices is not None:
+            previous._devices.close()
+        self._devices = _device_client(setup)
+        set_device_connection(self._devices)
 
     def run(self, task: Task, crashes: CrashTracker) -> Any:
         self.crashes, self.activity = crashes, Activity()

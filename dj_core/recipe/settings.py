@@ -42,6 +42,8 @@ class Settings(IoSettings):
     """`default` (this machine), `datasets`, `ray`, or a pack's."""
     np: PositiveInt = 4
     """Worker processes, capped at the usable cores."""
+    device_workers: NonNegativeInt | None = None
+    """Processes that run models for the others; by default one for each GPU. 0 starts none."""
     ray_address: str | None = None
     """The Ray cluster to join. Without it, a local Ray is started."""
     task_index: NonNegativeInt | None = None

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from dj_core.contracts.columns import Indices
+from dj_core.contracts.device_inter_var import PartlyComputed
 from dj_core.contracts.errors import TransientError
 from dj_core.contracts.inter_var import InterVar
 from dj_core.contracts.op import Op
@@ -51,13 +54,18 @@ class MethodCall:
     ) -> Isolated[T]:
         """What a failed call has added to `counters` is taken back, since its rows come again."""
         batch_form = getattr(self._owner, f"{self._method}_batch")
+        computed: dict[bytes, Any] = {}
 
         def call(part: Indices) -> T:
+            if computed and (values := computed.pop(part.tobytes(), None)) is not None:
+                return convert(values, len(part))
             before = dict(counters or ())
             try:
                 return convert(batch_form(self._view(part)), len(part))
-            except Exception:
-                if counters and len(part) > 1:
+            except Exception as error:
+                if isinstance(error, PartlyComputed) and error.owner is self._owner:
+                    computed[np.delete(part, list(error.errors)).tobytes()] = error.others
+                elif counters and len(part) > 1:
                     counters.clear()
                     counters.update(before)
                 raise

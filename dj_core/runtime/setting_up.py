@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from dj_core.contracts.component import Component
+from dj_core.contracts.device_inter_var import DeviceInterVar
 from dj_core.contracts.errors import DjError, describe_error
 from dj_core.contracts.inter_var import InterVar
 from dj_core.plan.nodes import Block, Step
@@ -33,12 +34,16 @@ def set_up(step: Step) -> None:
         if _IS_SET_UP in vars(component):
             continue
         try:
+            if isinstance(component, DeviceInterVar):
+                component._start_loading()
             if inspect.iscoroutinefunction(component.setup):
                 from dj_core.runtime.slow.event_loop import start
 
                 start(component.setup()).result()
             else:
                 component.setup()
+            if isinstance(component, DeviceInterVar):
+                _ = component.model_info
         except DjError:
             raise
         except Exception as error:

@@ -46,6 +46,8 @@ class DatasetsExecutor(Executor):
 
 
 class _MapRun(RemoteRun):
+    is_on_one_machine = True
+
     def dispatch(
         self, block: Block, stage: Stage, requests: dict[int, bytes]
     ) -> Generator[bytes, None, None]:

@@ -3,18 +3,24 @@
 import logging
 import math
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dj_core import Block, Executor, Job, Part, RemoteRun, Stage, steps
+from dj_core import Block, DeviceService, Executor, Job, Part, RemoteRun, Stage, steps
 from dj_plugins.ray.cluster import connected
 from dj_plugins.ray.needs import Needs, Resources
 
 if TYPE_CHECKING:
     from dj_plugins.ray.actors import ActorPool
+    from dj_plugins.ray.devices import DeviceActors
 
 _log = logging.getLogger("dj")
+
+
+def _has_gpus(nodes: list[Resources]) -> bool:
+    return any(node.get("GPU") for node in nodes)
 
 
 class RayExecutor(Executor):
@@ -26,6 +32,7 @@ class _RayRun(RemoteRun):
     _home: str | None = None
     """The user's home, if Ray was started for this run."""
     _pool: "ActorPool | None" = None
+    _devices: "DeviceActors | None" = None
 
     def connected_parts(self) -> Generator[Part, None, None]:
         settings, machine, home = self.job.recipe.settings, self.machine, os.path.expanduser("~")
@@ -50,7 +57,7 @@ class _RayRun(RemoteRun):
         return nodes
 
     def _needs(self, block: Block, nodes: list[Resources]) -> Needs:
-        needs = Needs.of(block, any(node.get("GPU") for node in nodes))
+        needs = Needs.of(block, _has_gpus(nodes), self._devices is not None)
         if self._home is None:
             return needs
         # No larger node will ever join, so the stage makes do, as on the default executor.
@@ -62,11 +69,29 @@ class _RayRun(RemoteRun):
             memory=min(needs.memory, int(node["memory"])),
         )
 
+    @contextmanager
+    def device_workers(self, service: DeviceService) -> Iterator[int]:
+        from dj_plugins.ray.devices import DeviceActors
+
+        settings, nodes = self.job.recipe.settings, self._nodes()
+        if not (_has_gpus(nodes) if settings.device_workers is None else settings.device_workers):
+            yield 0
+            return
+        share = Needs.of(self.job.plan.body, True).num_gpus if _has_gpus(nodes) else 0
+        most = min(settings.device_workers or math.inf, settings.np if self._is_capped else math.inf)
+        with closing(DeviceActors(service, share, most, self._home)) as self._devices:
+            yield self._devices.start(nodes)
+
+    @property
+    def _is_capped(self) -> bool:
+        return self._home is not None or "np" in self.job.recipe.settings.model_fields_set
+
     def allotment(self, block: Block) -> dict[str, Any]:
         nodes, settings = self._nodes(), self.job.recipe.settings
         room, scarcest = (needs := self._needs(block, nodes)).room(nodes)
-        capped = self._home is not None or "np" in settings.model_fields_set
-        limits = {"np": settings.np} if capped else {}
+        if self._devices is not None:
+            self._devices.grow(nodes)
+        limits = {"np": settings.np} if self._is_capped else {}
         limits |= {"num_proc": needs.num_proc} if needs.num_proc else {}
         if calls := [it.op.concurrency_limit for it in steps(block) if it.op.concurrency_limit]:
             limits["max_concurrency"] = min(calls)

@@ -19,10 +19,12 @@ class Needs:
     num_proc: int | None
 
     @classmethod
-    def of(cls, block: Block, has_gpus: bool) -> "Needs":
+    def of(cls, block: Block, has_gpus: bool, has_device_workers: bool = False) -> "Needs":
         ops = [step.op for step in steps(block)]
         on_gpu = [op for op in ops if op.wants_cuda and (has_gpus or op.num_gpus)]
         share = max((op.num_gpus or 0 for op in on_gpu), default=0) or float(bool(on_gpu))
+        if has_device_workers:
+            on_gpu, share = [op for op in ops if op.wants_cuda], 0
         # For an op on a GPU, `memory` is the GPU's, which Ray does not count.
         memory = sum(op.memory or 0 for op in ops if op not in on_gpu)
         return cls(

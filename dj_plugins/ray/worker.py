@@ -1,8 +1,9 @@
 """What runs on Ray's workers."""
 
 import os
+from contextlib import ExitStack
 
-from dj_core import Stage, Worker, set_current_worker
+from dj_core import DeviceService, Stage, Worker, set_current_worker
 
 
 class Actor:
@@ -19,3 +20,19 @@ class Actor:
     def serve(self, worker: Worker, stage: Stage, number: int, request: bytes) -> bytes:
         set_current_worker(worker)
         return stage.serve(number, request)
+
+
+class DeviceActor(Actor):
+    """Holds a share of a GPU, and keeps a device worker running on it for as long as it lives."""
+
+    def __init__(self, home: str | None, service: DeviceService, name: str, count: int) -> None:
+        from ray.util import get_node_ip_address
+
+        super().__init__(home)
+        # On a cluster, the workers of any node may feed it. Ray shows it only its own GPU.
+        host = get_node_ip_address() if home is None else None
+        self._serving = ExitStack()
+        self._serving.enter_context(service.serving(Worker(0, count), host, name))
+
+    def stop(self) -> None:
+        self._serving.close()

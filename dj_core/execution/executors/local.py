@@ -7,9 +7,9 @@ import selectors
 import signal
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cloudpickle
 
@@ -22,9 +22,12 @@ from dj_core.execution.monitor import Monitor
 from dj_core.execution.output.parts import Part
 from dj_core.execution.pool import Pool, TaskQueue
 from dj_core.execution.process_group import script_hidden
-from dj_core.execution.resources import allot, this_machine, wants_cuda
+from dj_core.execution.resources import allot, allot_devices, this_machine, wants_cuda
 from dj_core.execution.tasks import Task, WorkerSetup
 from dj_core.plan.nodes import Block
+
+if TYPE_CHECKING:
+    from dj_core.execution.devices.service import DeviceService
 
 
 class LocalExecutor(Executor):
@@ -84,6 +87,7 @@ class LocalPool(Pool, TaskQueue):
     def __init__(self, job: Job) -> None:
         self.machine = this_machine(with_gpus=wants_cuda(job.plan.body))
         self._settings = job.recipe.settings
+        self._devices = allot_devices(job.recipe, self.machine)
         self._size, self._start_method = 0, ""
         self._processes: dict[int, _Process] = {}
         self._idle: list[int] = []
@@ -96,11 +100,11 @@ class LocalPool(Pool, TaskQueue):
         self._checked = time.monotonic()
 
     def allotment(self, block: Block) -> dict[str, Any]:
-        return asdict(allot(block, self._settings.np, self.machine))
+        return asdict(allot(block, self._settings.np, self.machine, self._devices))
 
     @contextmanager
     def queue(self, block: Block, setup: WorkerSetup, usage: dict[str, Any]) -> Iterator[TaskQueue]:
-        limits = allot(block, self._settings.np, self.machine)
+        limits = allot(block, self._settings.np, self.machine, self._devices)
         if limits.workers != self._size or (block and limits.start_method != self._start_method):
             self.close()
             self._size, self._start_method = limits.workers, limits.start_method
@@ -109,6 +113,11 @@ class LocalPool(Pool, TaskQueue):
         yield self
         if self._monitor:
             usage.update(workers_replaced=self._replaced, **self._monitor.summary())
+
+    def device_workers(self, service: "DeviceService") -> AbstractContextManager[int]:
+        from dj_core.execution.devices.service import serving_here
+
+        return serving_here(service, self._devices)
 
     def has_room(self) -> bool:
         return bool(self._idle)

@@ -5,13 +5,14 @@ import shutil
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import cloudpickle
 
 from dj_core.contracts.errors import DjError
+from dj_core.execution.devices.service import DeviceService, serving_here
 from dj_core.execution.driver import Driver
 from dj_core.execution.executors.remote_setup import RemoteSetup
 from dj_core.execution.executors.remote_worker import Reply, Stage
@@ -19,7 +20,7 @@ from dj_core.execution.executors.usage import StageUsage
 from dj_core.execution.job import Job
 from dj_core.execution.output.parts import Part
 from dj_core.execution.pool import Pool, TaskQueue
-from dj_core.execution.resources import allot, this_machine, wants_cuda
+from dj_core.execution.resources import allot, allot_devices, this_machine, wants_cuda
 from dj_core.execution.tasks import Task, WorkerSetup
 from dj_core.plan.nodes import Block
 
@@ -52,6 +53,9 @@ class RemoteRun(ABC):
     order of the rows, of resuming, of errors and of the report.
     """
 
+    is_on_one_machine: ClassVar[bool] = False
+    """Set it if all workers run on the driver's machine, so that device workers can start there."""
+
     def __init__(self, job: Job) -> None:
         self.job = job
         self.machine = this_machine(with_gpus=wants_cuda(job.plan.body))
@@ -72,7 +76,17 @@ class RemoteRun(ABC):
 
         By default that is what this machine allows, with `start_method` and `limited_by`.
         """
-        return asdict(allot(block, self.job.recipe.settings.np, self.machine))
+        return asdict(allot(block, self.job.recipe.settings.np, self.machine, self._devices_here()))
+
+    def device_workers(self, service: DeviceService) -> AbstractContextManager[int]:
+        """Keeps device workers going for a `with` block around the run, and gives their number.
+
+        It is called only if every op for a GPU can use them. With 0, workers run their own models.
+        """
+        return serving_here(service, self._devices_here())
+
+    def _devices_here(self) -> int:
+        return allot_devices(self.job.recipe, self.machine) if self.is_on_one_machine else 0
 
     def parts(self) -> Generator[Part, None, None]:
         """Runs the whole job. `Executor.execute` yields from this."""
@@ -93,6 +107,9 @@ class _RemotePool(Pool):
 
     def allotment(self, block: Block) -> dict[str, Any]:
         return self._run.allotment(block)
+
+    def device_workers(self, service: DeviceService) -> AbstractContextManager[int]:
+        return self._run.device_workers(service)
 
     @contextmanager
     def queue(self, block: Block, setup: WorkerSetup, usage: dict[str, Any]) -> Iterator[TaskQueue]:

@@ -1,0 +1,1 @@
+"""Device workers, which run models for the workers that decode and prepare rows."""
