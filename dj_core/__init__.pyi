@@ -74,6 +74,11 @@ from .contracts.selectors import PlacingSelector as PlacingSelector
 from .contracts.dataset_ops import Grouper as Grouper
 from .contracts.dataset_ops import GroupColumn as GroupColumn
 
+# Writing ops: Models on a device
+# [Writing model ops](writing-model-ops.md) explains these, and the bases that are built on them.
+from .contracts.device_inter_var import DeviceInterVar as DeviceInterVar
+from .contracts.device_batches import is_out_of_memory as is_out_of_memory
+
 # Writing ops: Other tools
 from .contracts.counters import count as count
 from .contracts.redaction import secret as secret
@@ -177,6 +182,7 @@ from .plan.passes.context import PassContext as PassContext
 
 # Extending the engine: Executors
 from .execution.output.parts import Part as Part
+from .execution.devices.service import DeviceService as DeviceService
 from .execution.job import Executor as Executor
 from .execution.job import Job as Job
 from .execution.executors.remote import Exchange as Exchange

@@ -114,7 +114,7 @@ class DeviceInterVar(InterVar[T], Generic[T]):
         return Batcher(getattr(self, "hf_model", self.entry_name), self.model_batch_size)
 
     def compute_batch(self, batch: Batch) -> list[T]:
-        results, errors = self._results_by_row(batch)
+        results, errors = self.results_by_row(batch)
         values = []
         for at, row in enumerate(batch):
             try:
@@ -136,7 +136,8 @@ class DeviceInterVar(InterVar[T], Generic[T]):
             raise failed.error
         return results
 
-    def _results_by_row(self, batch: Batch) -> tuple[list[list[Any]], dict[int, Exception]]:
+    def results_by_row(self, batch: Batch) -> tuple[list[list[Any]], dict[int, Exception]]:
+        """Return the results of each row's inputs, and the errors of failed rows by position."""
         errors: dict[int, Exception] = {}
         owners: deque[int] = deque()
 

@@ -40,13 +40,13 @@ class Watcher(ABC):
 
     def before_mapper(self, step: Step, frame: RowBatch, slots: Indices, notes: list[Any]) -> None:
         """In a worker: a mapper is about to get these slots. Their children inherit their marks."""
-        return None
+        return
 
     def observe_keys(
         self, step: Step, frame: RowBatch, slots: Indices, keys: Keys, notes: list[Any]
     ) -> None:
         """In a worker: a step with `keys_only` has these keys, by position among the slots."""
-        return None
+        return
 
     def take_errors(
         self,

@@ -57,14 +57,17 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        """The content of `config.json`."""
         return self.settings(CONFIG)
 
     @property
     def architecture(self) -> str:
+        """The name of the model's class, such as `ViTForImageClassification`."""
         return str((self.config.get("architectures") or [""])[0])
 
     @property
     def labels(self) -> list[str]:
+        """The names of a classifier's outputs, in order."""
         # A configuration leaves out the labels when there are two without names.
         named = self.config.get("id2label") or {0: "LABEL_0", 1: "LABEL_1"}
         return [str(named[key]) for key in sorted(named, key=int)]
@@ -86,6 +89,7 @@ class Checkpoint:
         raise UsageError(f"'{self.name}' has no label {label!r}.{hint}")
 
     def require(self, suits: bool, kind: str) -> None:
+        """Unless the model `suits`, raise a `UsageError` that says it is not `kind`."""
         if not suits:
             found = self.architecture or self.config.get("model_type")
             raise UsageError(f"'{self.name}' is a {found}, not {kind}; choose another model")
@@ -100,6 +104,7 @@ class Checkpoint:
         return []
 
     def fingerprint(self) -> str:
+        """Return text that changes when one of the model's files does."""
         return assets.describe_files([*sorted(self.folder.glob("*.json")), *self.weight_files()])
 
 

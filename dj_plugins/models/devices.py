@@ -1,22 +1,45 @@
-"""Chooses the device on which a worker's models run, and copes when its memory runs out."""
+"""Chooses the device on which a process's models run, and puts models and inputs there."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from dj_core import current_worker
-from dj_plugins.media.needs import thread_share
+from dj_core import current_worker, is_out_of_memory
+from dj_plugins.media import thread_share
 
-T = TypeVar("T")
-R = TypeVar("R")
+Dtype = Literal["float32", "float16", "bfloat16"]
 
 CPU = "cpu"
 
 _log = logging.getLogger("dj")
 
 
+class Tensors(dict[str, Any]):
+    """A model's input as torch tensors by name. It travels to a device worker without a copy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_arrays, ({name: tensor.contiguous().numpy() for name, tensor in self.items()},)
+
+
+def _from_arrays(arrays: Mapping[str, Any]) -> Tensors:
+    import torch
+
+    return Tensors({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+
+def stacked(inputs: Sequence[Mapping[str, Any]], device: Any, dtype: Dtype) -> Tensors:
+    """Join batches of one into a batch on the device, with its floats in `dtype`."""
+    import torch
+
+    def joined(name: str) -> Any:
+        batch = torch.cat([one[name].to(device) for one in inputs])
+        return batch.to(getattr(torch, dtype)) if batch.is_floating_point() else batch
+
+    return Tensors({name: joined(name) for name in inputs[0]})
+
+
 def worker_device(accelerator: str | None) -> str:
-    """Return this worker's device. The workers take the visible GPUs in turn."""
+    """Return this process's device. The processes take the visible GPUs in turn."""
     import torch
 
     if accelerator == CPU or not torch.cuda.is_available():
@@ -34,6 +57,8 @@ def share_cores() -> None:
 
 def placed(model: Any, name: str, device: str) -> Any:
     """Move the model to the device, or leave it on the CPU if it does not fit there."""
+    import torch
+
     try:
         return model.to(device)
     except Exception as error:
@@ -41,44 +66,5 @@ def placed(model: Any, name: str, device: str) -> Any:
             raise
     _log.warning("%s does not fit on %s, and runs on the CPU", name, device)
     model = model.to(CPU)
-    _free_memory()
-    return model
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA's allocator has an exception class of its own.
-    signs = ("out of memory", "can't allocate memory", "_alloc_failed")
-    said = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
-    return said or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-
-
-class Batcher:
-    """Runs a model on batches, and halves their size for good whenever memory runs out."""
-
-    def __init__(self, name: str, size: int) -> None:
-        self.name = name
-        self.size = size
-
-    def map(self, forward: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> Iterator[R]:
-        start = 0
-        while batch := items[start : start + self.size]:
-            try:
-                results = forward(batch)
-            except Exception as error:
-                if len(batch) == 1 or not is_out_of_memory(error):
-                    raise
-                results = None
-            # Outside the handler, as the traceback holds on to the tensors.
-            if results is None:
-                self.size = len(batch) // 2
-                _log.warning("%s ran out of memory; its batch is now %d", self.name, self.size)
-                _free_memory()
-            else:
-                start += len(batch)
-                yield from results
-
-
-def _free_memory() -> None:
-    import torch
-
     torch.cuda.empty_cache()
+    return model

@@ -24,6 +24,7 @@ _NEEDED = re.compile(
 )
 _WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 _TOKENIZER_CONFIG = "tokenizer_config.json"
+_GENERATION_CONFIG = "generation_config.json"
 _VOCABULARIES = ("tokenizer.json", "vocab.txt", "vocab.json", "spiece.model", "tokenizer.model")
 _log = logging.getLogger("dj")
 
@@ -69,6 +70,9 @@ def _missing(repository: str, folder: Path) -> list[str] | None:
         return [name for name in names if not (folder / name).is_file()]
 
     small = list(filter(_NEEDED.fullmatch, listed))
+    # Of our models, only those for speech generate text, and they all have a preprocessor.
+    if {"preprocessor_config.json", _GENERATION_CONFIG} <= set(listed):
+        small.append(_GENERATION_CONFIG)
     forms = [found for p in _WEIGHT_PATTERNS if (found := _weights_among(listed, p))]
     # One complete form of the weights is enough.
     weights = list(map(absent, forms))

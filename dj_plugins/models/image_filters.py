@@ -1,8 +1,10 @@
 """Filters that run a model on a row's images."""
 
+from pydantic import Field
+
 from dj_core import Bounds, Row, Shared, Stats
-from dj_plugins.image.loaded import UsesImages
-from dj_plugins.media.filters import MediaFilter
+from dj_plugins.image import UsesImages
+from dj_plugins.media import MediaFilter
 from dj_plugins.models.embeddings import ImageEmbeddings
 from dj_plugins.models.passes import CLIP
 from dj_plugins.models.scores import (
@@ -18,7 +20,7 @@ from dj_plugins.models.scores import (
 
 
 class ImageModelFilter(UsesImages, ModelFilter, MediaFilter):
-    """A filter that gives one score to each image."""
+    """A filter that gives one score to each image. Give it `hf_model`, `bounds` and `score`."""
 
     abstract = True
 
@@ -94,9 +96,11 @@ class ImagePairSimilarityFilter(ImageModelFilter):
     bounds = (Bounds("image_pair_similarity", "min_score", "max_score"),)
     model_parameter = "hf_clip"
 
-    hf_clip: str = CLIP
-    min_score: float = 0.1
-    max_score: float = 1.0
+    hf_clip: str = Field(
+        default=CLIP, description="Any image encoder, as a Hugging Face repository or a folder."
+    )
+    min_score: float = Field(default=0.1, description="The lowest cosine that is kept.")
+    max_score: float = Field(default=1.0, description="The highest cosine that is kept.")
 
     def compute_stats(self, row: Row) -> Stats:
         if len(embeddings := row[self.embeddings]) != 2:

@@ -11,9 +11,11 @@ from dj_plugins.models.hub import SETTINGS_AND_VOCABULARIES
 
 IMAGE_CLASSIFIER = "ForImageClassification"
 TEXT_CLASSIFIER = "ForSequenceClassification"
+CTC = "ForCTC"
 MATCHER = "BlipForImageTextRetrieval"
 
 _CLIP_VISION = "CLIPVisionModelWithProjection"
+_ONLY_FOR_TRAINING = "masked_spec_embed"
 _AESTHETICS_HEADS = ("predictor.", "layers.")
 # The variant with ReLUs has them between its linear layers, which moves their numbers.
 _RELU_VARIANT_WEIGHT = "layers.11.weight"
@@ -26,9 +28,13 @@ def is_aesthetics_predictor(checkpoint: Checkpoint) -> bool:
     return checkpoint.architecture.startswith("AestheticsPredictor") or (on_clip and not plain)
 
 
+def is_whisper(checkpoint: Checkpoint) -> bool:
+    return checkpoint.architecture == "WhisperForConditionalGeneration"
+
+
 @contextmanager
-def loading(checkpoint: Checkpoint, part: str) -> Iterator[None]:
-    """Keep the library's progress bars and reports off the terminal, and explain its errors."""
+def quiet() -> Iterator[None]:
+    """Keep the library's progress bars and reports off the terminal."""
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -36,6 +42,18 @@ def loading(checkpoint: Checkpoint, part: str) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint, part: str) -> Iterator[None]:
+    """Keep the transformers library quiet while it loads a part, and explain its errors."""
+    try:
+        with quiet():
+            yield
     except UsageError:
         raise
     except Exception as error:
@@ -54,13 +72,9 @@ def loading(checkpoint: Checkpoint, part: str) -> Iterator[None]:
             f"the {part} of '{checkpoint.name}' cannot be loaded ({cause}); "
             f"mend the files in {checkpoint.folder}, or choose another model"
         ) from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
-def load_model(checkpoint: Checkpoint, trust_remote_code: bool) -> tuple[Any, bool]:
+def load_model(checkpoint: Checkpoint, trust_remote_code: bool, dtype: str) -> tuple[Any, bool]:
     """Return the model, and whether the checkpoint has weights for its pooler."""
     import torch
     import transformers
@@ -72,9 +86,9 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool) -> tuple[Any, bo
     options["use_safetensors"] = checkpoint.weight_files()[0].suffix == ".safetensors"
     class_name = _class_name(checkpoint)
     model, report = getattr(transformers, class_name).from_pretrained(
-        checkpoint.folder, dtype=torch.float32, output_loading_info=True, **options
+        checkpoint.folder, dtype=getattr(torch, dtype), output_loading_info=True, **options
     )
-    missing = sorted(report["missing_keys"])
+    missing = sorted(key for key in report["missing_keys"] if not key.endswith(_ONLY_FOR_TRAINING))
     # An encoder can do without its pooler, but the head of a classifier reads it.
     needed = [key for key in missing if class_name != "AutoModel" or not key.startswith("pooler.")]
     if needed:
@@ -88,9 +102,11 @@ def load_model(checkpoint: Checkpoint, trust_remote_code: bool) -> tuple[Any, bo
 def _class_name(checkpoint: Checkpoint) -> str:
     if is_aesthetics_predictor(checkpoint):
         return _CLIP_VISION
-    if checkpoint.architecture in (MATCHER, _CLIP_VISION):
+    if checkpoint.architecture in (MATCHER, _CLIP_VISION) or is_whisper(checkpoint):
         return checkpoint.architecture
-    tasks = [task for task in (IMAGE_CLASSIFIER, TEXT_CLASSIFIER) if has_head(checkpoint, task)]
+    tasks = [
+        task for task in (IMAGE_CLASSIFIER, TEXT_CLASSIFIER, CTC) if has_head(checkpoint, task)
+    ]
     return f"AutoModel{tasks[0]}" if tasks else "AutoModel"
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from dj_core import Batch, Bounds, Reads, Row, Shared, Stats
-from dj_plugins.image.loaded import LoadedImage, UsesImages
-from dj_plugins.media.chunks import TokenParams
-from dj_plugins.media.filters import MediaFilter, reduced
+from pydantic import Field
+
+from dj_core import Bounds, Reads, Row, Shared, Stats
+from dj_plugins.image import LoadedImage, UsesImages
+from dj_plugins.media import MediaFilter, TokenParams, reduced
+from dj_plugins.models.devices import Tensors
 from dj_plugins.models.loading import MATCHER
-from dj_plugins.models.network import Tensors
 from dj_plugins.models.passes import PicturePass
 from dj_plugins.models.scores import Captioned, model_of
 
@@ -19,14 +20,17 @@ Pair = tuple[Tensors, str]
 class ImageTextMatches(UsesImages, TokenParams, PicturePass[tuple[tuple[float, ...], ...]]):
     """For each chunk of the text, the probability under `hf_model` that it fits each image."""
 
-    text_key: Reads[str] = "text"
+    text_key: Reads[str] = Field(default="text", description="The field with the text.")
     hf_model: str = BLIP
 
     def preflight(self) -> None:
         self.checkpoint.require(self.checkpoint.architecture == MATCHER, f"a {MATCHER}")
 
     def setup(self) -> None:
-        _ = self.network.image_processor, self.network.tokenizer
+        _ = self.network.image_processor
+
+    def setup_device(self) -> None:
+        _ = self.model, self.network.tokenizer
 
     def sources(self, row: Row) -> Sequence[LoadedImage]:
         return [image for _, images in self._chunks(row) for image in images]
@@ -41,11 +45,9 @@ class ImageTextMatches(UsesImages, TokenParams, PicturePass[tuple[tuple[float, .
     def forward(self, inputs: Sequence[Pair]) -> list[float]:
         return self.network.match(inputs)
 
-    def compute_batch(self, batch: Batch) -> list[tuple[tuple[float, ...], ...]]:
-        return [
-            tuple(tuple(next(scores)[0] for _ in images) for _, images in self._chunks(row))
-            for row, scores in zip(batch, map(iter, self.results(batch)), strict=True)
-        ]
+    def collect(self, row: Row, results: list[float]) -> tuple[tuple[float, ...], ...]:
+        scores = iter(results)
+        return tuple(tuple(next(scores) for _ in images) for _, images in self._chunks(row))
 
     def _chunks(self, row: Row) -> list[tuple[str, Sequence[LoadedImage]]]:
         return self.captioned(row[self.text_key], self.image_special_token, row[self.images])
@@ -63,7 +65,9 @@ class ImageTextMatchingFilter(UsesImages, Captioned, MediaFilter):
     bounds = (Bounds("image_text_matching_score", "min_score", "max_score"),)
     model_parameter = "hf_blip"
 
-    hf_blip: str = BLIP
+    hf_blip: str = Field(
+        default=BLIP, description="The BLIP model, as a Hugging Face repository or a folder."
+    )
     min_score: float = 0.003
 
     matches = Shared(ImageTextMatches, hf_model=model_of)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from dj_plugins import assets
 from dj_plugins.models.checkpoints import Checkpoint
-from dj_plugins.models.devices import placed
+from dj_plugins.models.devices import Dtype, Tensors, placed, stacked
 from dj_plugins.models.loading import (
     is_aesthetics_predictor,
     load_aesthetics_head,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Floats = NDArray[np.float32]
-Tensors = dict[str, Any]
+Tokens = dict[str, list[int]]
 
 _NO_LENGTH_LIMIT = 1 << 20
 _MODELS_KEPT = 16
@@ -47,19 +47,41 @@ class Embedding:
 
 
 class Network:
-    """Holds a loaded model with its tokenizer and image processor, and runs it."""
+    """Holds a model with its tokenizer and processors, and loads each of them on first use.
 
-    def __init__(self, checkpoint: Checkpoint, trust_remote_code: bool, device: str) -> None:
+    A worker that only prepares inputs therefore never loads the weights.
+    """
+
+    def __init__(
+        self, checkpoint: Checkpoint, trust_remote_code: bool, device: str, dtype: Dtype
+    ) -> None:
         self.checkpoint = checkpoint
-        self._trust = trust_remote_code
+        self._trust, self._device, self._dtype = trust_remote_code, device, dtype
+
+    @cached_property
+    def model(self) -> Any:
+        """The torch module, on its device."""
+        checkpoint = self.checkpoint
         with loading(checkpoint, "model"):
-            model, self._has_pooler = load_model(checkpoint, trust_remote_code)
+            model, self._has_pooler = load_model(checkpoint, self._trust, self._dtype)
             head = load_aesthetics_head(checkpoint) if is_aesthetics_predictor(checkpoint) else None
-            self.model = placed(model, checkpoint.name, device)
-            self._head = None if head is None else head.to(self.model.device)
+            model = placed(model, checkpoint.name, self._device)
+            self._head = None if head is None else head.to(model.device)
+        return model
+
+    @cached_property
+    def feature_extractor(self) -> Any:
+        """What turns samples of sound into the model's input."""
+        from transformers import AutoFeatureExtractor
+
+        with loading(self.checkpoint, "feature extractor"):
+            return AutoFeatureExtractor.from_pretrained(  # type: ignore[no-untyped-call]
+                self.checkpoint.folder, trust_remote_code=self._trust
+            )
 
     @cached_property
     def image_processor(self) -> Any:
+        """What turns a picture into the model's input."""
         from transformers import AutoImageProcessor
 
         # Its torchvision form resizes a little differently, and results must not depend on
@@ -71,6 +93,7 @@ class Network:
 
     @cached_property
     def tokenizer(self) -> Any:
+        """The model's tokenizer."""
         # The engine has a worker on each core already.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         from transformers import AutoTokenizer
@@ -97,9 +120,10 @@ class Network:
 
     def pixels(self, image: "Image") -> Tensors:
         """Return the model's input for one picture, as a batch of one."""
-        return dict(self.image_processor(images=[image], return_tensors="pt"))
+        return Tensors(self.image_processor(images=[image], return_tensors="pt"))
 
     def embed_pictures(self, pictures: Sequence[Tensors]) -> list[Embedding]:
+        """Run the model on a batch of what `pixels` gave."""
         with exact_inference():
             inputs = self._stacked(pictures)
             if hasattr(self.model, "get_image_features"):
@@ -107,46 +131,64 @@ class Network:
             body, logits = self._forward(inputs)
             return self._embeddings(self._pooled_picture(body), logits)
 
+    def tokens(self, texts: Sequence[str], most: int) -> list[Tokens]:
+        """Return the model's input for each text, cut to `most` tokens and not yet padded."""
+        if not texts:
+            return []
+        # SigLIP reads its last position, and was trained on texts padded to full length.
+        fixed = str(self.checkpoint.config.get("model_type")).startswith("siglip")
+        encoded = self.tokenizer(
+            list(texts),
+            padding="max_length" if fixed else False,
+            truncation=True,
+            max_length=most,
+            return_attention_mask=not fixed,
+        )
+        return [dict(zip(encoded, one, strict=True)) for one in zip(*encoded.values(), strict=True)]
+
     def embed_texts(self, texts: Sequence[str]) -> list[Embedding]:
+        """Tokenise texts and run the model on them, in this process."""
+        return self.embed_tokens(self.tokens(texts, self.max_tokens))
+
+    def embed_tokens(self, texts: Sequence[Tokens]) -> list[Embedding]:
+        """Run the model on a batch of what `tokens` gave."""
         if len(texts) > 1 and not self._can_pad:
-            return [embedding for text in texts for embedding in self.embed_texts([text])]
+            return [embedding for text in texts for embedding in self.embed_tokens([text])]
         with exact_inference():
-            inputs = self._tokens(texts)
+            inputs = self._padded(texts)
             if hasattr(self.model, "get_text_features"):
                 inputs.pop("token_type_ids", None)
                 return self._embeddings(self.model.get_text_features(**inputs).pooler_output)
             body, logits = self._forward(inputs)
-            return self._embeddings(self._pooled_text(body[0], inputs["attention_mask"]), logits)
+            pooled = self._pooled_text(body[0].float(), inputs["attention_mask"])
+            return self._embeddings(pooled, logits)
 
     def match(self, pairs: Sequence[tuple[Tensors, str]]) -> list[float]:
         """Return BLIP's probability that each text describes its picture."""
         pictures, texts = zip(*pairs, strict=True)
         with exact_inference():
-            tokens = self._tokens(texts)
+            tokens = self._padded(self.tokens(texts, self.max_tokens))
             tokens.pop("token_type_ids", None)
             scores = self.model(**self._stacked(pictures), **tokens).itm_score
-            return list(scores.softmax(-1)[:, 1].tolist())
+            return list(_finite(scores.float()).softmax(-1)[:, 1].tolist())
 
     def _stacked(self, pictures: Sequence[Tensors]) -> Tensors:
+        return stacked(pictures, self.model.device, self._dtype)
+
+    def _padded(self, texts: Sequence[Tokens]) -> Tensors:
         import torch
 
-        device = self.model.device
-        return {key: torch.cat([one[key] for one in pictures]).to(device) for key in pictures[0]}
-
-    def _tokens(self, texts: Sequence[str]) -> Tensors:
-        # SigLIP reads its last position, and was trained on texts padded to full length.
-        fixed = self.model.config.model_type.startswith("siglip")
-        tokens = self.tokenizer(
-            list(texts),
-            padding="max_length" if fixed else len(texts) > 1,
-            truncation=True,
-            max_length=self._max_tokens,
-            return_attention_mask=not fixed,
-            return_tensors="pt",
-        )
-        if not tokens["input_ids"].shape[1]:
+        lengths = [len(text["input_ids"]) for text in texts]
+        if not all(lengths):
             raise ValueError("the text has no tokens for the model to read")
-        return dict(tokens.to(self.model.device))
+        tokenizer, padded = self.tokenizer, Tensors()
+        fills = {"input_ids": tokenizer.pad_token_id, "token_type_ids": tokenizer.pad_token_type_id}
+        for name in texts[0]:
+            table = np.full((len(texts), max(lengths)), fills.get(name) or 0, np.int64)
+            for line, text, length in zip(table, texts, lengths, strict=True):
+                line[:length] = text[name]
+            padded[name] = torch.from_numpy(table).to(self.model.device)
+        return padded
 
     @cached_property
     def _can_pad(self) -> bool:
@@ -155,7 +197,8 @@ class Network:
         return self.tokenizer.pad_token is not None and configured
 
     @cached_property
-    def _max_tokens(self) -> int:
+    def max_tokens(self) -> int:
+        """The most tokens that the model takes."""
         positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", 0)
         # RoBERTa counts its positions from after the padding's.
         table = getattr(self.model.base_model, "embeddings", None)
@@ -205,10 +248,16 @@ class Network:
     def _embeddings(self, vectors: Any, logits: Any = None) -> list[Embedding]:
         from torch.nn.functional import normalize
 
-        vectors = normalize(vectors, dim=-1)
+        vectors = normalize(_finite(vectors.float()), dim=-1)
         if logits is None:
             logits = vectors[:, :0] if self._head is None else self._head(vectors)
-        return list(map(Embedding, vectors.cpu().numpy(), logits.cpu().numpy()))
+        return list(map(Embedding, vectors.cpu().numpy(), _finite(logits.float()).cpu().numpy()))
+
+
+def _finite(outputs: Any) -> Any:
+    if not outputs.isfinite().all():
+        raise ValueError("the model's output is not a number; with dtype float16, try bfloat16")
+    return outputs
 
 
 def _channel_means(maps: Any) -> Any:
@@ -216,11 +265,15 @@ def _channel_means(maps: Any) -> Any:
     return maps.reshape(*maps.shape[:2], -1).mean(-1)
 
 
-def network_of(checkpoint: Checkpoint, trust_remote_code: bool, device: str) -> Network:
+def network_of(
+    checkpoint: Checkpoint, trust_remote_code: bool, device: str, dtype: Dtype = "float32"
+) -> Network:
     """Return the model, which is loaded once in each process while its files stay the same."""
-    return _cached(checkpoint, trust_remote_code, device, checkpoint.fingerprint())
+    return _cached(checkpoint, trust_remote_code, device, dtype, checkpoint.fingerprint())
 
 
 @lru_cache(_MODELS_KEPT)
-def _cached(checkpoint: Checkpoint, trust_remote_code: bool, device: str, _files: str) -> Network:
-    return Network(checkpoint, trust_remote_code, device)
+def _cached(
+    checkpoint: Checkpoint, trust_remote_code: bool, device: str, dtype: Dtype, _files: str
+) -> Network:
+    return Network(checkpoint, trust_remote_code, device, dtype)

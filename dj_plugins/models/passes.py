@@ -1,20 +1,19 @@
-"""What the inter-vars that run a model have in common."""
+"""The bases of the inter-vars that run a torch model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
-from pydantic import PositiveInt, field_validator
+from pydantic import Field, PositiveInt
 
-from dj_core import Batch, DjError, InterVar, Row, RowErrors
-from dj_plugins.media.files import MediaError
-from dj_plugins.media.needs import require
-from dj_plugins.media.sources import Params
+from dj_core import Batch, DeviceInterVar, Row, RowErrors
+from dj_plugins.media import MediaError, Params, require
 from dj_plugins.models.checkpoints import Checkpoint, find
-from dj_plugins.models.devices import CPU, Batcher, share_cores, worker_device
-from dj_plugins.models.network import Embedding, Network, Tensors, network_of
+from dj_plugins.models.devices import Dtype, Tensors, placed, share_cores, stacked, worker_device
+from dj_plugins.models.network import Embedding, Network, Tokens, network_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -22,51 +21,116 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CLIP = "openai/clip-vit-base-patch32"
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MODEL_NAME = "The model, as a Hugging Face repository or a folder."
 
 # Processors scale the short edge to a few hundred pixels, which makes a thin strip gigabytes.
 _MAX_ASPECT_RATIO = 500
 
 
-class ModelParams(Params):
-    trust_remote_code: bool = False
-    model_dir: str | None = None
-    model_batch_size: PositiveInt = 32
+class TorchParams(Params):
+    """Gives an op the parameters that it hands on to a `TorchPass`."""
+
+    model_batch_size: PositiveInt = Field(
+        default=32, description="The most inputs, such as pictures or texts, in one forward pass."
+    )
+    dtype: Dtype = Field(
+        default="float32",
+        description="The model's precision. The halves are faster on a GPU, and less exact.",
+    )
+
+
+class ModelParams(TorchParams):
+    """Gives an op the parameters that it hands on to a `ModelPass`."""
+
+    trust_remote_code: bool = Field(
+        default=False, description="Whether a model may run Python files of its own."
+    )
+    model_dir: str | None = Field(
+        default=None, description="A folder in which to look for the model before all others."
+    )
 
 
 class FlipParams(Params):
-    horizontal_flip: bool = False
-    vertical_flip: bool = False
+    horizontal_flip: bool = Field(
+        default=False, description="Whether to swap left and right before the model sees a picture."
+    )
+    vertical_flip: bool = Field(
+        default=False, description="Whether to swap top and bottom before the model sees a picture."
+    )
 
 
-class ModelPass(ModelParams, InterVar[T], Generic[T]):
-    """The results of one model, which is run on batches that span rows."""
+class TorchPass(TorchParams, DeviceInterVar[T], Generic[T]):
+    """The results of any torch module. Write `load_model`, `prepare` and `forward`."""
 
     abstract = True
-    can_use_cuda = True
     forkable = False
-    cost = 100_000.0
 
-    hf_model: str = CLIP
-    accelerator: Literal["cpu", "cuda"] | None = None
+    def load_model(self) -> Any:
+        """Return the module with its weights. It is then moved to `device`, in `dtype`."""
+        raise NotImplementedError(f"{self.entry_name} needs load_model()")
 
-    @field_validator("accelerator")
-    @classmethod
-    def _only_cpu_differs(cls, accelerator: str | None) -> str | None:
-        return accelerator if accelerator == CPU else None
+    @cached_property
+    def device(self) -> str:
+        """This process's GPU, such as `cuda:0`, or `cpu` where torch finds none."""
+        return worker_device(self.accelerator)
+
+    @cached_property
+    def model(self) -> Any:
+        """The loaded module. Use it only in `forward` and `setup_device`."""
+        import torch
+
+        share_cores()
+        model = self.load_model().eval().to(getattr(torch, self.dtype))
+        return placed(model, self.entry_name, self.device)
+
+    def stacked(self, inputs: Sequence[Mapping[str, Any]]) -> Tensors:
+        """Join inputs that are each a batch of one, on the model's device and in its `dtype`."""
+        weight = next(self.model.parameters(), None)
+        return stacked(inputs, self.device if weight is None else weight.device, self.dtype)
+
+    def input_shape(self, one_input: Any) -> Hashable:
+        """Return the shapes of a `Tensors`, because only equal shapes can be stacked."""
+        is_tensors = isinstance(one_input, Tensors)
+        return tuple(tuple(tensor.shape) for tensor in one_input.values()) if is_tensors else None
+
+    def preflight(self) -> None:
+        require(self.entry_name, "models", "torch")
+
+    def setup(self) -> None:
+        share_cores()
+
+    def setup_device(self) -> Any:
+        _ = self.model
+
+
+class ModelPass(ModelParams, TorchPass[T], Generic[T]):
+    """The results of the Hugging Face model `hf_model`. Write `prepare` and `forward`.
+
+    The model is fetched before the run, and loaded with its classification head if it has one.
+    """
+
+    abstract = True
+
+    hf_model: str = Field(default=CLIP, description=MODEL_NAME)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:
+        """The model's files and configuration. Reading them loads no weights."""
         require(self.entry_name, "models", "torch", "transformers")
         return find(self.hf_model, self.model_dir)
 
     @cached_property
     def network(self) -> Network:
+        """The model with its tokenizer and processors, each of which is loaded on first use."""
         share_cores()
-        return network_of(self.checkpoint, self.trust_remote_code, worker_device(self.accelerator))
+        return network_of(self.checkpoint, self.trust_remote_code, self.device, self.dtype)
 
     @cached_property
-    def batcher(self) -> Batcher:
-        return Batcher(self.hf_model, self.model_batch_size)
+    def model(self) -> Any:
+        """The loaded module. Inter-vars on one model share it, unless they write `load_model`."""
+        is_own = type(self).load_model is not TorchPass.load_model
+        return super().model if is_own else self.network.model
 
     def preflight(self) -> None:
         _ = self.checkpoint
@@ -75,45 +139,70 @@ class ModelPass(ModelParams, InterVar[T], Generic[T]):
         return self.checkpoint.fingerprint()
 
 
+@dataclass(frozen=True)
+class TextModelInfo:
+    max_tokens: int
+    logit_line: tuple[float, float] | None
+
+
 class TextPass(ModelPass[T], Generic[T]):
+    """Runs a model on texts, in batches of like length. Call `embed` in `compute_batch`."""
+
     abstract = True
 
     def setup(self) -> None:
         _ = self.network.tokenizer
 
+    def setup_device(self) -> TextModelInfo:
+        has_scale = hasattr(self.network.model, "logit_scale")
+        return TextModelInfo(
+            self.network.max_tokens, self.network.logit_line if has_scale else None
+        )
+
+    def forward(self, inputs: Sequence[Tokens]) -> Sequence[Any]:
+        return self.network.embed_tokens(inputs)
+
+    def input_length(self, one_input: Tokens) -> int:
+        return len(one_input["input_ids"])
+
     def embed(self, texts: Iterable[str]) -> dict[str, Embedding]:
-        # Texts of like length need little padding.
-        distinct = sorted(dict.fromkeys(texts), key=len)
-        embeddings = self.batcher.map(self.network.embed_texts, distinct)
-        return dict(zip(distinct, embeddings, strict=True))
+        """Return the embedding of each distinct text, of as much of it as the model takes."""
+        distinct = list(dict.fromkeys(texts))
+        tokens = self.network.tokens(distinct, self.model_info.max_tokens)
+        return dict(zip(distinct, self.run_model(tokens), strict=True))
 
 
 class PicturePass(FlipParams, ModelPass[T], Generic[T]):
-    """Runs a model on the pictures of many rows, holding one batch of them at a time.
+    """Runs a model on the pictures of many rows, holding few batches of them at a time.
 
-    A subclass implements `sources` and `inputs`, and may override `forward`.
+    A subclass writes `sources` and `inputs`. `forward` gives embeddings unless it is overridden.
     """
 
     abstract = True
 
     def sources(self, row: Row) -> Sequence[Any]:
         """Return the row's images or samples of frames."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{self.entry_name} needs sources()")
 
     def inputs(self, source: Any, row: Row) -> Iterable[Any]:
-        """Yield the model's input for each picture of a source."""
-        raise NotImplementedError
+        """Yield the model's input for each picture of a source, such as what `pixels` gives."""
+        raise NotImplementedError(f"{self.entry_name} needs inputs()")
 
     def forward(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.network.embed_pictures(inputs)
 
     def tensors(self, one_input: Any) -> Tensors:
-        return dict(one_input)
+        """Return the part of an input that is stacked, and so must have one shape in a batch."""
+        return Tensors(one_input)
+
+    def input_shape(self, one_input: Any) -> Hashable:
+        return super().input_shape(Tensors(self.tensors(one_input)))
 
     def setup(self) -> None:
         _ = self.network.image_processor
 
     def pixels(self, image: "Image", name: str) -> Tensors:
+        """Return the model's input for a picture, as a batch of one. `name` is for errors."""
         from PIL import ImageOps
 
         if max(image.size) > _MAX_ASPECT_RATIO * min(image.size):
@@ -121,46 +210,39 @@ class PicturePass(FlipParams, ModelPass[T], Generic[T]):
         image = ImageOps.mirror(image) if self.horizontal_flip else image
         return self.network.pixels(ImageOps.flip(image) if self.vertical_flip else image)
 
+    def prepare(self, row: Row) -> Iterator[Any]:
+        for source in self.sources(row):
+            yield from self._counts.counted(source, self.inputs(source, row))
+
+    def by_source(self, row: Row, results: list[Any]) -> list[list[Any]]:
+        """Return a row's results in a list for each of its sources, for use in `collect`."""
+        return self._counts.split(self.sources(row), results)
+
     def results(self, batch: Batch) -> list[list[list[Any]]]:
         """Return the result for each picture, in lists by row and then by source."""
-        sources: list[Sequence[Any]] = [()] * len(batch)
-        found: dict[Any, list[Any]] = {}
-        errors: dict[int, Exception] = {}
-
-        def pending() -> Iterator[tuple[Any, Any]]:
-            for at, row in enumerate(batch):
-                try:
-                    sources[at] = self.sources(row)
-                    for source in sources[at]:
-                        found[source] = self._results_for_retry.pop(source, [])
-                        if not found[source]:
-                            yield from ((source, one) for one in self.inputs(source, row))
-                except DjError:
-                    raise
-                except Exception as error:
-                    errors[at] = error
-
-        for source, result in self._run(pending()):
-            found[source].append(result)
+        results, errors = self.results_by_row(batch)
         if errors:
-            good = (of_row for at, of_row in enumerate(sources) if at not in errors)
-            self._results_for_retry.update(
-                {source: found[source] for of_row in good for source in of_row}
-            )
             raise RowErrors(errors)
-        return [[found[source] for source in of_row] for of_row in sources]
+        return list(map(self.by_source, batch, results))
 
     @cached_property
-    def _results_for_retry(self) -> WeakKeyDictionary[Any, list[Any]]:
-        """The good rows' results from a batch that failed, so that its retry need not run them."""
-        return WeakKeyDictionary()
+    def _counts(self) -> "InputCounts":
+        return InputCounts()
 
-    def _run(self, pending: Iterable[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:
-        def shapes(item: tuple[Any, Any]) -> list[Any]:
-            return [tensor.shape for tensor in self.tensors(item[1]).values()]
 
-        # Some processors keep a picture's shape, and only equal shapes can be stacked.
-        for _, alike in groupby(pending, shapes):
-            while some := list(islice(alike, self.batcher.size)):
-                sources, inputs = zip(*some, strict=True)
-                yield from zip(sources, self.batcher.map(self.forward, inputs), strict=True)
+class InputCounts:
+    """Remembers how many inputs each file gave, so that a row's results can be split by file."""
+
+    def __init__(self) -> None:
+        self._counts: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+
+    def counted(self, source: Any, inputs: Iterable[T]) -> Iterator[T]:
+        count = 0
+        for one_input in inputs:
+            count += 1
+            yield one_input
+        self._counts[source] = count
+
+    def split(self, sources: Iterable[Any], results: Iterable[T]) -> list[list[T]]:
+        remaining = iter(results)
+        return [list(islice(remaining, self._counts[source])) for source in sources]

@@ -8,8 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from dj_core import Filter, Reads, Row, Shared
-from dj_plugins.media.chunks import TokenParams
-from dj_plugins.media.filters import Range, Reduction, reduced
+from dj_plugins.media import Range, Reduction, TokenParams, reduced
 from dj_plugins.models.checkpoints import Checkpoint
 from dj_plugins.models.embeddings import CaptionEmbeddings
 from dj_plugins.models.loading import IMAGE_CLASSIFIER, MATCHER, has_head, is_aesthetics_predictor
@@ -23,15 +22,16 @@ class ModelFilter(ModelParams, Filter):
     """A filter on the results of the model that its parameter `model_parameter` names."""
 
     abstract = True
-    can_use_cuda = True
     model_parameter: ClassVar[str] = "hf_model"
 
     @property
     def model_name(self) -> str:
+        """The repository or folder of the model."""
         return str(getattr(self, self.model_parameter))
 
     @cached_property
     def model_pass(self) -> ModelPass[Any]:
+        """The inter-var that runs the model."""
         return next(var for var in self.inter_vars if isinstance(var, ModelPass))
 
     def preflight(self) -> None:
@@ -42,10 +42,12 @@ class ModelFilter(ModelParams, Filter):
 
     @property
     def stat(self) -> str:
+        """The name of the filter's stat."""
         return self.bounds[0].stat
 
     def score(self, embedding: Embedding) -> float:
-        raise NotImplementedError
+        """Return the score for the model's output on one picture or text."""
+        raise NotImplementedError(f"{self.entry_name} needs score()")
 
 
 def model_of(op: ModelFilter) -> str:
@@ -53,11 +55,13 @@ def model_of(op: ModelFilter) -> str:
 
 
 def softmax(logits: Floats) -> Floats:
+    """Turn a classifier's logits into probabilities."""
     powers = np.exp(logits - logits.max())
     return np.asarray(powers / powers.sum())
 
 
 def cosine(first: Embedding, second: Embedding) -> float:
+    """Return the cosine of two embeddings, from -1 to 1."""
     # Rounding can take a vector's cosine with itself past 1, and so past a bound.
     return float(np.clip(first.vector @ second.vector, -1, 1))
 
@@ -79,25 +83,40 @@ class Nsfw(SecondLabel):
     abstract = True
     model_parameter = "hf_nsfw_model"
 
-    hf_nsfw_model: str = "Falconsai/nsfw_image_detection"
-    min_score: float = 0.0
-    max_score: float = 0.5
+    hf_nsfw_model: str = Field(
+        default="Falconsai/nsfw_image_detection",
+        description="An image classifier whose second label means not safe for work.",
+    )
+    min_score: float = Field(
+        default=0.0, description="The lowest probability of unsafe content that is kept."
+    )
+    max_score: float = Field(
+        default=0.5, description="The highest probability of unsafe content that is kept."
+    )
 
 
 class Watermark(SecondLabel):
     abstract = True
     model_parameter = "hf_watermark_model"
 
-    hf_watermark_model: str = "amrul-hzz/watermark_detector"
-    prob_threshold: float = 0.8
+    hf_watermark_model: str = Field(
+        default="amrul-hzz/watermark_detector",
+        description="An image classifier whose second label means a watermark.",
+    )
+    prob_threshold: float = Field(
+        default=0.8, description="The highest probability of a watermark that is kept."
+    )
 
 
 class Aesthetics(ModelFilter):
     abstract = True
 
-    hf_scorer_model: str = ""
-    min_score: float = 0.5
-    max_score: float = 1.0
+    hf_scorer_model: str = Field(
+        default="",
+        description="The model that scores pictures. Empty means LAION's second predictor.",
+    )
+    min_score: float = Field(default=0.5, description="The lowest score that is kept.")
+    max_score: float = Field(default=1.0, description="The highest score that is kept.")
 
     @property
     def model_name(self) -> str:
@@ -119,11 +138,22 @@ class Classifier(ModelFilter):
     abstract = True
     task: ClassVar[str] = IMAGE_CLASSIFIER
 
-    hf_model: str
-    label: str | int | None = None
-    min_score: float | None = 0.5
-    max_score: float | None = None
-    stat_key: str | None = Field(None, min_length=1)
+    hf_model: str = Field(description="The classifier, as a Hugging Face repository or a folder.")
+    label: str | int | None = Field(
+        default=None,
+        description="The label to score, by name or number. A model with one output needs none.",
+    )
+    min_score: float | None = Field(
+        default=0.5, description="The lowest score that is kept, or null for no limit."
+    )
+    max_score: float | None = Field(
+        default=None, description="The highest score that is kept, or null for no limit."
+    )
+    stat_key: str | None = Field(
+        default=None,
+        min_length=1,
+        description="The name of the stat, so that two classifiers can each keep theirs.",
+    )
 
     @property
     def stat(self) -> str:
@@ -157,9 +187,11 @@ class Captioned(TokenParams, FlipParams, ModelFilter):
     abstract = True
 
     text_key: Reads[str] = "text"
-    min_score: float = 0.1
-    max_score: float = 1.0
-    reduce_mode: Reduction = "avg"
+    min_score: float = Field(default=0.1, description="The lowest score that is kept.")
+    max_score: float = Field(default=1.0, description="The highest score that is kept.")
+    reduce_mode: Reduction = Field(
+        default="avg", description="How the scores of a chunk's pictures become one."
+    )
 
 
 class TextSimilarity(Captioned):
@@ -169,7 +201,10 @@ class TextSimilarity(Captioned):
     model_parameter = "hf_clip"
     token_parameter: ClassVar[str]
 
-    hf_clip: str = CLIP
+    hf_clip: str = Field(
+        default=CLIP,
+        description="A model of both texts and images, as a Hugging Face repository or a folder.",
+    )
 
     caption_embeddings = Shared(
         CaptionEmbeddings, hf_model=model_of, token=lambda op: getattr(op, op.token_parameter)
@@ -183,7 +218,7 @@ class TextSimilarity(Captioned):
 
     def similarities(self, row: Row, files: Sequence[Sequence[Embedding]]) -> list[float]:
         """Return a score for each caption. `files` has the embeddings of each file's pictures."""
-        scale, bias = self.model_pass.network.logit_line
+        scale, bias = self.caption_embeddings.model_info.logit_line
         embeddings, scores = row[self.caption_embeddings], []
         for text, about in self.captioned(row[self.text_key], self.caption_embeddings.token, files):
             cosines = [cosine(embeddings[text], picture) for file in about for picture in file]

@@ -1,7 +1,9 @@
 """Filters that run a model on a row's text."""
 
+from pydantic import Field
+
 from dj_core import Bounds, Reads, Row, Shared, Stats
-from dj_plugins.media.filters import MediaFilter
+from dj_plugins.media import MediaFilter
 from dj_plugins.models.embeddings import TextEmbeddings
 from dj_plugins.models.loading import TEXT_CLASSIFIER
 from dj_plugins.models.network import Embedding
@@ -21,7 +23,10 @@ class TextClassifierFilter(Classifier):
 
     task = TEXT_CLASSIFIER
 
-    raw_score: bool = False
+    raw_score: bool = Field(
+        default=False,
+        description="Whether the score is the model's output as it is, and no probability.",
+    )
 
     embedding = Shared(TextEmbeddings)
 
@@ -48,10 +53,12 @@ class TextPairSimilarityFilter(ModelFilter, MediaFilter):
     bounds = (Bounds("text_pair_similarity", "min_score", "max_score"),)
     model_parameter = "hf_clip"
 
-    text_key_second: Reads[str]
-    hf_clip: str = CLIP
-    min_score: float = 0.1
-    max_score: float = 1.0
+    text_key_second: Reads[str] = Field(description="The field with the other text.")
+    hf_clip: str = Field(
+        default=CLIP, description="Any text encoder, as a Hugging Face repository or a folder."
+    )
+    min_score: float = Field(default=0.1, description="The lowest cosine that is kept.")
+    max_score: float = Field(default=1.0, description="The highest cosine that is kept.")
 
     first = Shared(TextEmbeddings, hf_model=model_of)
     second = Shared(TextEmbeddings, hf_model=model_of, text_key=lambda op: op.text_key_second)

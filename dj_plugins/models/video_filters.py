@@ -1,7 +1,9 @@
 """Filters that run a model on frames of a row's videos."""
 
+from pydantic import Field
+
 from dj_core import Bounds, Row, Shared, Stats
-from dj_plugins.media.filters import MediaFilter, Reduction, reduced
+from dj_plugins.media import MediaFilter, Reduction, reduced
 from dj_plugins.models.embeddings import FrameEmbeddings
 from dj_plugins.models.scores import (
     Aesthetics,
@@ -12,16 +14,17 @@ from dj_plugins.models.scores import (
     Watermark,
     model_of,
 )
-from dj_plugins.video.filters import Backend
-from dj_plugins.video.sampled import Sampling, UsesFrames
+from dj_plugins.video import Backend, Sampling, UsesFrames
 
 
 class VideoModelFilter(UsesFrames, ModelFilter, MediaFilter):
-    """A filter that gives one score to each video, from the scores of its frames."""
+    """A filter that gives one score to each video, from what `score` says of its frames."""
 
     abstract = True
 
-    reduce_mode: Reduction = "avg"
+    reduce_mode: Reduction = Field(
+        default="avg", description="How the scores of a video's frames become one."
+    )
 
     embeddings = Shared(FrameEmbeddings, hf_model=model_of)
 
@@ -41,7 +44,10 @@ class VideoNSFWFilter(Nsfw, VideoModelFilter):
 
     bounds = (Bounds("video_nsfw_score", "min_score", "max_score"),)
 
-    video_backend: Backend = "av"
+    video_backend: Backend = Field(
+        default="av",
+        description="Data-Juicer's choice of a decoder. PyAV reads the frames under either.",
+    )
 
 
 class VideoWatermarkFilter(Watermark, VideoModelFilter):

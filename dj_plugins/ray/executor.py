@@ -78,7 +78,9 @@ class _RayRun(RemoteRun):
             yield 0
             return
         share = Needs.of(self.job.plan.body, True).num_gpus if _has_gpus(nodes) else 0
-        most = min(settings.device_workers or math.inf, settings.np if self._is_capped else math.inf)
+        most = min(
+            settings.device_workers or math.inf, settings.np if self._is_capped else math.inf
+        )
         with closing(DeviceActors(service, share, most, self._home)) as self._devices:
             yield self._devices.start(nodes)
 

@@ -116,7 +116,8 @@ class DeviceClient:
             frames = messages.receive(self._socket or self._connect())
         except (EOFError, OSError):
             self.close()
-            return self._account_for_death()
+            self._account_for_death()
+            return
         reply: Reply = messages.decode(frames)
         if (call := self._calls.get(reply.ticket)) is not None:
             call.reply = reply
@@ -146,7 +147,9 @@ class DeviceClient:
     def _blame(self, call: _Call) -> None:
         request, inputs = call.request, call.request.inputs or []
         if call.is_last_try:
-            late = f", or ran past its time limit ({request.timeout:g} s)" if request.timeout else ""
+            late = (
+                f", or ran past its time limit ({request.timeout:g} s)" if request.timeout else ""
+            )
             failure = Unavailable(RuntimeError(f"the device worker died on this row{late}"))
             call.reply, self._deaths = Reply(request.ticket, "done", [failure] * len(inputs)), 0
             return

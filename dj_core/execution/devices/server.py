@@ -120,7 +120,8 @@ class _Server:
                 return
             if greeting[-1:] == messages.USAGE:
                 usage, self._usage = self._usage, DeviceUsage()
-                return messages.send(connection, messages.encode(usage))
+                messages.send(connection, messages.encode(usage))
+                return
             client = _Client(connection)
             while True:
                 self._inbox.put((client, messages.receive(connection)))
@@ -132,7 +133,8 @@ class _Server:
         try:
             inter_var = self._load(*first)
             if first[1].inputs is None:
-                return first[0].reply(Reply(first[1].ticket, "done", inter_var._local_info))
+                first[0].reply(Reply(first[1].ticket, "done", inter_var._local_info))
+                return
             merged += self._take_alike(first[1], inter_var)
             results = iter(self._run(inter_var, merged))
         except Exception as error:
@@ -193,8 +195,10 @@ class _Server:
         usage = self._usage
         if not usage.batches:
             self._first_start = start
-        usage.batches, usage.inputs = usage.batches + 1, usage.inputs + inputs
-        usage.busy_seconds, usage.seconds = usage.busy_seconds + end - start, end - self._first_start
+        usage.batches += 1
+        usage.inputs += inputs
+        usage.busy_seconds += end - start
+        usage.seconds = end - self._first_start
 
 
 def _sendable(error: Exception) -> Exception:

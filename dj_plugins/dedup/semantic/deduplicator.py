@@ -8,9 +8,8 @@ from pydantic import Field, PositiveInt
 
 from dj_core import FieldError, Reads, Round, Row, SearchDeduplicator, SearchSize, Shared
 from dj_plugins.dedup.semantic.search import NeighbourSearch, Vectors
-from dj_plugins.media.needs import require
-from dj_plugins.models.embeddings import TextEmbeddings
-from dj_plugins.models.passes import ModelParams
+from dj_plugins.media import require
+from dj_plugins.models import ModelParams, TextEmbeddings
 
 
 class SemanticDeduplicator(ModelParams, SearchDeduplicator):

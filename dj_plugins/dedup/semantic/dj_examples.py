@@ -10,6 +10,10 @@ _ROWS = [
 ]
 
 EXAMPLES = [
-    Example("semantic_deduplicator", lambda folder: {"hf_model": tiny.bert(folder)}, _ROWS),
+    Example(
+        "semantic_deduplicator",
+        lambda folder: {"hf_model": tiny.tiny_text_classifier(folder)},
+        _ROWS,
+    ),
     Example("semantic_deduplicator", {"embedding_key": "embedding"}, _ROWS),
 ]

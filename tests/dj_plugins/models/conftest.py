@@ -1,3 +1,4 @@
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,8 +17,16 @@ def _one_thread():
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    builders = (tiny.vit, tiny.bert, tiny.clip, tiny.blip, tiny.scorer)
-    return SimpleNamespace(**{save.__name__: save(folder) for save in builders})
+    builders = {
+        "vit": tiny.tiny_image_classifier,
+        "bert": tiny.tiny_text_classifier,
+        "clip": tiny.tiny_clip,
+        "whisper": tiny.tiny_whisper,
+        "blip": tiny.blip,
+        "scorer": tiny.scorer,
+    }
+    saved = {name: Path(save(folder)).rename(folder / name) for name, save in builders.items()}
+    return SimpleNamespace(**{name: str(path) for name, path in saved.items()})
 
 
 @pytest.fixture(scope="session")

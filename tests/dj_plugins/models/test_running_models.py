@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 import torch
 
-from dj_core import DjError, Filter, Pipeline, Shared, UsageError, Worker, load_recipe, steps
+from dj_core import (
+    DjError,
+    Filter,
+    Pipeline,
+    Shared,
+    UsageError,
+    Worker,
+    is_out_of_memory,
+    load_recipe,
+    steps,
+)
 from dj_core.execution.resources import Machine, allot
 from dj_plugins.media import needs
 from dj_plugins.media.samples import picture, write_image
@@ -112,8 +122,8 @@ def test_out_of_memory_halves_the_batch_for_good(models, images, batches):
 def test_the_cpus_own_allocator_is_recognised():
     with pytest.raises(RuntimeError) as caught:
         torch.empty(1 << 58)
-    assert devices.is_out_of_memory(caught.value)
-    assert not devices.is_out_of_memory(RuntimeError("shapes cannot be multiplied"))
+    assert is_out_of_memory(caught.value)
+    assert not is_out_of_memory(RuntimeError("shapes cannot be multiplied"))
 
 
 def test_workers_take_the_gpus_in_turn(monkeypatch):

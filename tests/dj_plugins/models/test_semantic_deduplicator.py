@@ -121,13 +121,13 @@ def test_the_threshold_is_a_positive_cosine(threshold):
 
 @pytest.mark.xdist_group("models")
 def test_a_filter_on_the_same_model_shares_the_embeddings(tmp_path, monkeypatch):
-    model, embedded, embed = tiny.bert(tmp_path), [], Network.embed_texts
+    model, embedded, embed = tiny.tiny_text_classifier(tmp_path), [], Network.tokens
 
-    def recording(network, texts):
+    def recording(network, texts, most):
         embedded.extend(texts)
-        return embed(network, texts)
+        return embed(network, texts, most)
 
-    monkeypatch.setattr(Network, "embed_texts", recording)
+    monkeypatch.setattr(Network, "tokens", recording)
     ops = [
         {"text_classifier_filter": {"hf_model": model, "label": "good", "min_score": 0}},
         {"semantic_deduplicator": {"hf_model": model, "threshold": 1}},

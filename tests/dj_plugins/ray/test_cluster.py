@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dj_core import Dataset, DjError, Mapper, Pipeline
+from tests.support.devices import assert_feeds_device_workers
 from tests.support.executors import (
     ROW_COUNT,
     Placed,
@@ -111,6 +112,14 @@ def test_a_model_op_gets_a_pool_of_actors_with_its_requests():
     assert (rank, cpus, memory) == (0, 0.5, Model(memory="100MB").memory)
     assert len(list(Path().glob("loaded-*"))) == 1
     assert report.resources["stages"][0]["limited_by"] == "num_proc"
+
+
+def test_the_actors_of_all_nodes_feed_the_one_that_holds_the_gpu(cluster):
+    node = cluster.add_node(**{**NODE, "num_cpus": 0, "num_gpus": 1})
+    try:
+        assert_feeds_device_workers("ray")
+    finally:
+        cluster.remove_node(node)
 
 
 def test_workers_read_and_write_s3(storage_options):
