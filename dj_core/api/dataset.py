@@ -70,11 +70,12 @@ class Dataset:
                 for name, split in self.splits.items()
             }
             return result
+        debug = {"debug": settings.get("debug")}
         if self._link is None and self._path is not None:
-            recipe = load_recipe({**settings, "dataset_path": self._path, "process": listed})
+            recipe = load_recipe({**settings, "dataset_path": self._path, "process": listed}, debug)
             result._link = Kept(recipe, Inputs(recipe.settings, recipe.registry), progress)
             return result
-        recipe = load_recipe({**settings, "process": listed})
+        recipe = load_recipe({**settings, "process": listed}, debug)
         feed = self._link or self._source
         if self._source.is_stream and not isinstance(feed, Kept) and can_stream(recipe):
             result._link = Streamed(feed, recipe)

@@ -10,6 +10,7 @@ from dj_core.api.sources import checked_rows
 from dj_core.contracts.errors import UsageError
 from dj_core.contracts.fields import META, STATS
 from dj_core.contracts.op import Op
+from dj_core.execution.executors.in_process import InProcessExecutor
 from dj_core.execution.executors.local import LocalExecutor
 from dj_core.execution.in_memory import run_in_memory
 from dj_core.execution.job import Executor
@@ -17,7 +18,7 @@ from dj_core.execution.ledger import ERRORS, REJECTS, Ledger, WorkRecords
 from dj_core.execution.report import Report
 from dj_core.execution.run import run_job
 from dj_core.plan.printer import format_plan
-from dj_core.recipe.recipe import Recipe, RecipeSource, load_recipe
+from dj_core.recipe.recipe import Recipe, RecipeSource, for_debugging, load_recipe
 from dj_core.runtime.finish import output_rows, side_rows
 from dj_core.runtime.probe import affordable, probe, worth_probing
 from dj_core.runtime.row_batch import RowBatch
@@ -38,16 +39,29 @@ def loop(condition: str, do: Sequence[OpLike], max_iterations: int = 100) -> OpL
     return {"while": {"condition": condition, "max_iterations": max_iterations, "do": list(do)}}
 
 
-def run(recipe: RecipeSource | Recipe, /, *, progress: bool = False, **overrides: Any) -> Report:
-    """What `dj run` does. Overrides are by setting, or by `**{"OP.PARAM": value}`."""
+def run(
+    recipe: RecipeSource | Recipe,
+    /,
+    *,
+    progress: bool = False,
+    debug: bool = False,
+    **overrides: Any,
+) -> Report:
+    """Do what `dj run` does. Overrides are by setting, or by `**{"OP.PARAM": value}`.
+
+    With `debug`, the ops run in this process, and the first error raises `DjError`.
+    """
     if not isinstance(recipe, Recipe):
         recipe = load_recipe(recipe, overrides)
     elif overrides:
         raise TypeError("a loaded Recipe takes no overrides; pass them to load_recipe")
+    recipe = for_debugging(recipe) if debug else recipe
     return run_job(recipe, executor_of(recipe), progress)
 
 
 def executor_of(recipe: Recipe) -> Executor:
+    if recipe.debugging:
+        return InProcessExecutor()
     name = recipe.settings.executor_type
     if name == "default":
         return LocalExecutor()
@@ -80,7 +94,7 @@ class Pipeline:
 
     def __init__(self, ops: Iterable[OpLike], **settings: Any) -> None:
         self._source = {**settings, "process": list(ops)}
-        self.recipe = load_recipe(self._source)
+        self.recipe = load_recipe(self._source, {"debug": settings.get("debug")})
 
     def run(
         self,
@@ -92,12 +106,15 @@ class Pipeline:
     ) -> Report:
         """Process files, as `dj run` does."""
         paths = {"dataset_path": dataset_path, "export_path": export_path}
+        overrides.setdefault("debug", self.recipe.debugging is not None)
         overrides.update({key: path for key, path in paths.items() if path is not None})
         return run(load_recipe(self._source, overrides, self.recipe.registry), progress=progress)
 
-    def process(self, rows: Iterable[Mapping[str, Any]], **run_options: Any) -> Result:
+    def process(
+        self, rows: Iterable[Mapping[str, Any]], *, debug: bool = False, **run_options: Any
+    ) -> Result:
         """Process rows in this process. `run_options` replace fields of `RunOptions`."""
-        recipe = self.recipe
+        recipe = for_debugging(self.recipe) if debug else self.recipe
         recipe.preflight()
         ledger = Ledger(recipe, lines := WorkRecords())
         with ledger.timeline.timing("read"):

@@ -59,7 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except DjError as error:
         if os.environ.get("DJ_DEBUG"):
             raise
-        print(f"dj: {printable(str(error))}", file=sys.stderr)
+        for message in (str(error), *getattr(error, "__notes__", ())):
+            print(f"dj: {printable(message)}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         again = " The same command continues the run." if command == "run" else ""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dj_core.cli.table import format_table
 from dj_core.contracts.terminal import printable
-from dj_core.execution.ledger import ERRORS
+from dj_core.execution.ledger import ERRORS, TRACEBACKS
 from dj_core.execution.report import Report, counters_text
 from dj_core.execution.report_table import report_table
 
@@ -33,6 +33,11 @@ def summarize(report: Report) -> str:
         )
         errors = Path(report.work_dir, ERRORS)
         lines.append(f"{report.rows_failed:,} failed ({rate:.1%}){verdict}: see {errors}")
+    if report.tracebacks:
+        lines.append(
+            f"The first traceback of each kind of error is in {Path(report.work_dir, TRACEBACKS)}"
+            "; `dj run --debug` stops at the first error."
+        )
     if "array" in report.resources:
         lines.append(f"To add up the array's tasks: dj report {Path(report.work_dir).parent}")
     if report.truncated:

@@ -1,6 +1,5 @@
 """Finds the rows that make a worker crash or hang."""
 
-import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 from dj_core.contracts.columns import Indices
 from dj_core.contracts.errors import DjError, describe_error
 from dj_core.runtime.options import NO_STEP
+from dj_core.runtime.tracebacks import format_traceback, traceback_of, with_traceback_text
 
 SEVERAL = -1
 _SPARE_CRASHES = 2
@@ -74,7 +74,5 @@ def portable(error: Exception) -> Exception:
     if isinstance(error, OSError) and error.errno:
         return OSError(error.errno, error.strerror, error.filename)
     if isinstance(error, DjError) and type(error).__module__.startswith("dj_core."):
-        return error
-    failure = DjError(describe_error(error))
-    failure.add_note(traceback.format_exc())
-    return failure
+        return with_traceback_text(error, traceback_of(error))
+    return with_traceback_text(DjError(describe_error(error)), format_traceback(error))

@@ -181,7 +181,7 @@ class Driver:
 
     def _start(self, layout: Layout) -> Workers:
         job, sizes = self._job, layout.sizes
-        job.plan, batch_size = layout.plan, job.recipe.settings.batch_size or layout.batch_size
+        job.plan, batch_size = layout.plan, self._setup.options.batch_size or layout.batch_size
         job.ledger.resources.update(piece_bytes=sizes.piece_bytes, batch_size=batch_size)
         self._setup = replace(
             self._setup,

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 import msgspec
 
@@ -21,10 +21,12 @@ from dj_core.plan.nodes import If, Plan, While
 from dj_core.plan.visitor import steps, walk
 from dj_core.recipe.recipe import Recipe
 from dj_core.runtime.outcome import CAPPED, Outcome, RowEvent
+from dj_core.runtime.tracebacks import with_traceback_text
 
 ERRORS = "errors.jsonl"
 REJECTS = "rejects.jsonl"
 TRACE = "trace"
+TRACEBACKS = "tracebacks.txt"
 _ROWS_TO_SUSPECT = 10_000
 
 
@@ -34,7 +36,8 @@ class WorkFiles:
     def __init__(self, folder: Path, keep_rejects: bool) -> None:
         self.folder = folder
         self._files: dict[str, BinaryIO] = {}
-        (folder / REJECTS).unlink(missing_ok=True)
+        for name in (REJECTS, TRACEBACKS):
+            (folder / name).unlink(missing_ok=True)
         for trace in (folder / TRACE).glob("[0-9]*-*.jsonl"):
             trace.unlink()
         for name in (ERRORS, REJECTS) if keep_rejects else (ERRORS,):
@@ -64,7 +67,8 @@ class WorkRecords:
         self.files: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
 
     def __call__(self, name: str, line: bytes) -> None:
-        self.files[name].append(json.loads(line))
+        if name != TRACEBACKS:
+            self.files[name].append(json.loads(line))
 
     def flush(self) -> None:
         pass
@@ -89,6 +93,7 @@ class Ledger:
         self._expected_paths = recipe.run_options.expected_paths
         self._warned: set[tuple[str, ...]] = set()
         self._traced: Counter[int] = Counter()
+        self._tracebacks: dict[tuple[int | None, str], str] = {}
 
     def add(self, outcome: Outcome, rows_resumed: int = 0) -> None:
         """Raises `DjError` for an error that must stop the run."""
@@ -110,12 +115,29 @@ class Ledger:
             self.rows_failed += 1
             self._failed_in[error.op] += 1
             self._write(ERRORS, error)
-            if error.fatal or not self.recipe.settings.skip_op_error:
-                line = _line_of(error, self.first_lines)
-                raise DjError(
-                    f"{error.op} failed on line {line} of {error.file or 'the rows'}: "
-                    f"{error.details['error']}. The run stopped because skip_op_error is false."
-                )
+            if error.fatal or not self.recipe.settings.skip_op_error or self.recipe.debugging:
+                self._stop_at(error)
+            if (found := error.traceback) and (kind := found[:2]) not in self._tracebacks:
+                self._tracebacks[kind] = f"{self._failed_on(error)}:\n{found.text}"
+                self.write_traceback(self._tracebacks[kind])
+
+    def _failed_on(self, error: RowEvent) -> str:
+        line = _line_of(error, self.first_lines)
+        return f"{error.op} failed on line {line} of {error.file or 'the rows'}"
+
+    def _stop_at(self, error: RowEvent) -> NoReturn:
+        debugging, found = self.recipe.debugging, error.traceback
+        why = "it is being debugged" if debugging else "skip_op_error is false"
+        stop = DjError(
+            f"{self._failed_on(error)}: {error.details['error']}. The run stopped because {why}."
+        )
+        raised = debugging.errors.get(found) if debugging and found else None
+        # With the op's frames as its own, a post-mortem debugger opens in the op.
+        stop = stop.with_traceback(raised.__traceback__ if raised else None)
+        raise with_traceback_text(stop, found.text if found else "") from raised
+
+    def write_traceback(self, text: str) -> None:
+        self._sink(TRACEBACKS, f"{text}\n".encode(errors="backslashreplace"))
 
     def check_fields(self, plan: Plan, is_whole_dataset: bool = True) -> None:
         """Warns of each field that the plan reads and no row has had, or raises `UsageError`."""
@@ -192,6 +214,7 @@ class Ledger:
             failed_reading=self._failed_in["read"],
             failed_writing=self._failed_in["export"],
             times=times,
+            tracebacks=list(self._tracebacks.values()),
             **extra,
         )
 

@@ -92,7 +92,7 @@ class TaskProgress:
             self.files.append("events", cloudpickle.dumps(events))
 
     def is_stopped_by(self, outcome: Outcome) -> bool:
-        skips_errors = self._setup.settings.skip_op_error
+        skips_errors = self._setup.settings.skip_op_error and not self._setup.options.debugging
         return any(error.fatal or not skips_errors for error in outcome.errors)
 
     def commit(self, is_done: bool = False) -> None:

@@ -89,6 +89,8 @@ class Report:
     """Those of `rows_failed` that the output could not hold."""
     times: list[TimeReport] = field(default_factory=list)
     """What the run's time went on. These parts add up to `seconds`."""
+    tracebacks: list[str] = field(default_factory=list)
+    """For each op and type of exception, the first row that failed so, and its traceback."""
 
     def to_json(self) -> dict[str, Any]:
         return {"format": "dj-report", "format_version": REPORT_FORMAT_VERSION, **asdict(self)}

@@ -12,7 +12,7 @@ from dj_core.contracts.errors import DjError
 from dj_core.execution.indexes.checks import check_indexes
 from dj_core.execution.indexes.saving import IndexDraft, publishing
 from dj_core.execution.job import Executor, Job
-from dj_core.execution.ledger import Ledger, WorkFiles
+from dj_core.execution.ledger import TRACEBACKS, Ledger, WorkFiles
 from dj_core.execution.output.export import Export
 from dj_core.execution.output.file_workers import FileWorkers
 from dj_core.execution.output.parts import Part
@@ -21,6 +21,7 @@ from dj_core.execution.sample import check_first_rows, check_split_key
 from dj_core.execution.scratch import naming
 from dj_core.io.inputs import Inputs
 from dj_core.recipe.recipe import Recipe
+from dj_core.runtime.tracebacks import WorkerTraceback, traceback_of
 
 
 def run_job(
@@ -34,6 +35,10 @@ def run_job(
     try:
         with closing(inputs or Inputs(recipe.settings, recipe.registry)) as inputs:
             export = export or Export(recipe.settings, recipe.registry, inputs)
+            if recipe.debugging:
+                # It neither continues an unfinished run nor takes that run's checkpoint away.
+                export.scratch = export.scratch.with_name(f"{export.scratch.name}_debug")
+                progress = False
             check_first_rows(inputs, recipe.plan)
             check_split_key(inputs, recipe.plan, recipe.settings)
             recipe.preflight()
@@ -56,6 +61,8 @@ def run_job(
 def _run(job: Job, executor: Executor) -> Report:
     registry = job.recipe.registry
     (job.export.work_dir / REPORT).unlink(missing_ok=True)
+    if job.recipe.debugging:
+        shutil.rmtree(job.scratch, ignore_errors=True)
     job.scratch.mkdir(exist_ok=True)
     registry.notify("dj_run_started", job=job)
     try:
@@ -63,12 +70,25 @@ def _run(job: Job, executor: Executor) -> Report:
             parts = list(made)
         # The driver publishes while it has its workers. An executor need not use the driver.
         return job.report or publish(job, parts, FileWorkers())
+    except DjError as error:
+        _keep_traceback(job, error)
+        raise
     finally:
-        if job.report or not job.recipe.settings.resume:
+        if job.report or job.recipe.debugging or not job.recipe.settings.resume:
             shutil.rmtree(job.scratch, ignore_errors=True)
         with suppress(OSError):
             job.scratch.rmdir()
         registry.notify("dj_run_finished", job=job, report=job.report)
+
+
+def _keep_traceback(job: Job, error: DjError) -> None:
+    if not (text := traceback_of(error)):
+        return
+    error.__cause__ = error.__cause__ or WorkerTraceback(f"\n{text}")
+    # An analysis, which has a watcher, removes its work folder.
+    if job.recipe.watcher is None:
+        job.ledger.write_traceback(f"{error}\n{text}")
+        error.add_note(f"The traceback is in {job.export.work_dir / TRACEBACKS}.")
 
 
 def _card_text(job: Job, splits: dict[str, int], files: Mapping[str, list[str]]) -> str:

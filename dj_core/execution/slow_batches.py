@@ -44,14 +44,13 @@ def run_slow_batches(
         return activity
 
     window = min(_MOST_BATCHES, max(2, _WINDOW_BYTES // worker.setup.piece_bytes))
+    one_at_a_time = worker.crashes.count >= _CRASHES_BEFORE_ONE_AT_A_TIME
     results = overlapped(
         takewhile(lambda _: not failures, batches),
         guarded,
         services.wants_more_rows,
-        1 if worker.crashes.count >= _CRASHES_BEFORE_ONE_AT_A_TIME else window,
-        suspend
-        if worker.crashes.count < _CRASHES_BEFORE_ONE_AT_A_TIME
-        else lambda: worker.activity,
+        1 if one_at_a_time or worker.options.debugging else window,
+        (lambda: worker.activity) if one_at_a_time else suspend,
         worker.announce,
     )
     try:

@@ -13,7 +13,7 @@ NEVER_DATA = re.compile(
     r"/(\.[^/]|~\$|__MACOSX/|_temporary/|_delta_log/|_(SUCCESS|metadata|common_metadata)$"
     r"|dataset_(infos?|dict)\.json$|state\.json$)"
     r"|\.run/(task-\d+-of-\d+/|report\.json$|(errors|rejects|stats)\.jsonl$|trace/|scratch-"
-    r"|results\.sqlite)"
+    r"|results\.sqlite|tracebacks\.txt$)"
 )
 STATS_NAME = re.compile(r"_stats\.jsonl(\.\w+)?$")
 SUMMARY_NAME = re.compile(

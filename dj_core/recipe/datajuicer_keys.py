@@ -19,9 +19,9 @@ _ACCEPTED = {
         "auto_op_parallelism",
     ),
     "It sets up Data-Juicer's logs; `report.json` has ours.": (
-        "open_monitor", "event_logging", "event_log_dir", "debug", "open_insight_mining",
-        "op_list_to_mine",
+        "open_monitor", "event_logging", "event_log_dir", "open_insight_mining", "op_list_to_mine",
     ),
+    "In a recipe it only sets up Data-Juicer's logs; `dj run --debug` debugs a run.": ("debug",),
     "It is for Data-Juicer's analyzer or sandbox, not for a run.": (
         "auto", "auto_num", "hpo_config", "data_probe_algo", "data_probe_ratio", "percentiles",
         "export_original_dataset", "save_stats_in_one_file",

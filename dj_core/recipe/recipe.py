@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ from dj_core.recipe.saved import arranged, is_saved_plan, recipe_of
 from dj_core.recipe.settings import Settings
 from dj_core.recipe.task_arrays import array_problems
 from dj_core.recipe.validation import Typed, validate
-from dj_core.runtime.options import RunOptions
+from dj_core.runtime.options import Debugging, RunOptions
 from dj_core.runtime.row_timer import RowTimer
 from dj_core.runtime.slow.options import SlowCallOptions
 from dj_core.runtime.watching import Watcher
@@ -46,20 +46,26 @@ class Recipe:
     watcher: Watcher | None = None
     surveyed: Settings | None = None
     """For an analysis, the settings of the real run, whose result cache it shares."""
+    debugging: Debugging | None = None
+    """It is set by the override `debug`, and is no part of a saved plan."""
 
     def history(self, profile: Profile | None = None) -> list[tuple[str, Plan]]:
         """The plan as written and after each pass."""
         if self.saved is not None:
             return [("recipe", self.plan), ("saved", self.saved)]
-        context = PassContext(self.settings.level, self.settings.keep_order, profile)
+        context = PassContext(self.settings.level, self._keep_order, profile)
         return optimize(self.plan, context, self.extra_passes)
 
     def optimized(self, profile: Profile | None = None) -> Plan:
         return self.history(profile)[-1][1]
 
     @property
+    def _keep_order(self) -> str | None:
+        return "the run is being debugged" if self.debugging else self.settings.keep_order
+
+    @property
     def may_reorder(self) -> bool:
-        return self.saved is None and self.settings.level > 0 and not self.settings.keep_order
+        return self.saved is None and self.settings.level > 0 and not self._keep_order
 
     @property
     def may_probe(self) -> bool:
@@ -71,22 +77,24 @@ class Recipe:
         settings = self.settings
         partitions = settings.export_partition_by
         expected = expected_fields(self.plan.body, settings.optional_fields, partitions)
+        row_timeout = None if self.debugging else settings.row_timeout
         return RunOptions(
-            batch_size=settings.batch_size,
+            batch_size=settings.batch_size or (1 if self.debugging else None),
             keep_rejects=settings.keep_rejects,
             keep_hashes=settings.keep_hashes_in_res_ds,
             trace_num=settings.trace_num if settings.open_tracer else 0,
             trace_ops=frozenset(settings.op_list_to_trace),
             watcher=self.watcher,
             expected_paths=frozenset(path for it in expected for path in it.paths),
-            row_timer=RowTimer(settings.row_timeout) if settings.row_timeout else None,
+            row_timer=RowTimer(row_timeout) if row_timeout else None,
             slow=SlowCallOptions(
                 settings.result_cache,
                 Path(settings.work_dir) if settings.work_dir else None,
                 settings.budget,
                 settings.outage_timeout,
-                settings.row_timeout,
+                row_timeout,
             ),
+            debugging=self.debugging,
         )
 
     def to_json(self, plan: Plan | None = None) -> Json:
@@ -144,7 +152,18 @@ def load_recipe(
     arrangement = None
     if saved is not None and not loader.op_overrides and _same_rules(settings, saved):
         arrangement = arranged(saved, plan)
-    return Recipe(settings, plan, loader.registry, arrangement, passes)
+    recipe = Recipe(settings, plan, loader.registry, arrangement, passes)
+    # In a recipe's file `debug` is Data-Juicer's switch for its logs, so only an override counts.
+    return for_debugging(recipe) if _is_on(loader.overridden.get("debug")) else recipe
+
+
+def for_debugging(recipe: Recipe) -> Recipe:
+    """Return the recipe for a run in one process, in recipe order, up to the first error."""
+    return replace(recipe, saved=None, debugging=Debugging())
+
+
+def _is_on(value: Any) -> bool:
+    return switched_on(value.read(Any) if isinstance(value, Typed) else value)
 
 
 def _same_rules(settings: Settings, saved: Json) -> bool:
@@ -229,7 +248,7 @@ class _Loader:
         valid = {*ACCEPTED, *builder.parameters}
         for key, value in others.items():
             if key in REFUSED:
-                if switched_on(value.read(Any) if isinstance(value, Typed) else value):
+                if _is_on(value):
                     self.report((key,), f"'{key}' is not supported. {REFUSED[key]}")
             elif key not in valid:
                 hint = did_you_mean(key, [*Settings.model_fields, "process", *valid])

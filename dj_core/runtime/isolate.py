@@ -59,7 +59,10 @@ def isolate_batch(
         except Exception as error:
             named = error.errors if isinstance(error, RowErrors) else {}
             if named and all(0 <= position < len(part) for position in named):
-                isolated.errors.update({int(part[at]): cause for at, cause in named.items()})
+                for at, cause in named.items():
+                    # An error that was only made, and not raised, has no traceback of its own.
+                    cause.__traceback__ = cause.__traceback__ or error.__traceback__
+                    isolated.errors[int(part[at])] = cause
                 waiting.append(np.delete(part, list(named)))
             elif len(part) == 1:
                 isolated.errors[int(part[0])] = error

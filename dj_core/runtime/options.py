@@ -8,9 +8,18 @@ from dj_core.contracts.columns import Indices
 from dj_core.contracts.component import Component
 from dj_core.runtime.row_timer import RowTimer
 from dj_core.runtime.slow.options import SlowCallOptions
+from dj_core.runtime.tracebacks import OpTraceback
 from dj_core.runtime.watching import Watcher
 
 NO_STEP = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Debugging:
+    """Marks a run that stays in one process, and stops at its first error."""
+
+    errors: dict[OpTraceback, Exception] = field(default_factory=dict)
+    """What ops have raised. A row's event has only the text, and a debugger needs the frames."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class RunOptions:
     """Fields of which the outcome should say whether some row has had them."""
     row_timer: RowTimer | None = None
     slow: SlowCallOptions = field(default_factory=SlowCallOptions)
+    debugging: Debugging | None = None
 
     def calls_batch(self, owner: Component, method: str) -> bool:
         if self.form and _defines(owner, method) and _defines(owner, f"{method}_batch"):

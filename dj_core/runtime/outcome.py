@@ -15,6 +15,8 @@ WHOLE_TASK: Final[TimeKey] = ("other", None, "task")
 CAPPED: Final = "capped"
 """The counter of the rows that left a loop because their rounds were used up."""
 
+from dj_core.runtime.tracebacks import OpTraceback
+
 
 @dataclass
 class Counts:
@@ -64,6 +66,8 @@ class RowEvent:
     fatal: bool = False
     position: float = 0
     """Its row's place in the batch, by which a batch's events are put in order."""
+    traceback: OpTraceback | None = None
+    """The first error of each kind in a batch has one."""
 
 
 @dataclass

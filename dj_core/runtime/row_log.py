@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dj_core.contracts.columns import Indices
@@ -11,6 +12,7 @@ from dj_core.plan.nodes import Step
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.outcome import Outcome, RowEvent
 from dj_core.runtime.row_batch import RowBatch
+from dj_core.runtime.tracebacks import OpTraceback, format_traceback
 
 
 class RowLog:
@@ -22,17 +24,34 @@ class RowLog:
         self.batch = batch
         self.outcome = outcome
         self.options = options
+        self.has_failed = False
         self._traced = traced
+        self._kinds_seen: set[tuple[int | None, type]] = set()
 
     def fail(
         self, name: str, index: int | None, errors: Mapping[int, Exception], fatal: bool = False
     ) -> None:
+        self.has_failed |= bool(errors)
         if index is not None:
             self.outcome.ops[index].failed += len(errors)
-        for slot, error in errors.items():
+        positions = self.batch.positions[self.batch.record_of[list(errors)]].tolist()
+        for _, slot in sorted(zip(positions, errors, strict=True)):
             as_read = self.batch.records.as_read(int(self.batch.record_of[slot]))
-            details = {"error": describe_error(error), "row": as_read}
-            self.outcome.errors.append(self._event(slot, name, details, fatal))
+            details = {"error": describe_error(errors[slot]), "row": as_read}
+            event = self._event(slot, name, details, fatal)
+            self.outcome.errors.append(self._with_traceback(event, index, errors[slot]))
+
+    def _with_traceback(self, event: RowEvent, index: int | None, error: Exception) -> RowEvent:
+        """Formatting costs more than most ops do, so it is done once for each kind of error."""
+        # The engine records some errors, such as a missing field, without raising them.
+        if (kind := (index, type(error))) in self._kinds_seen or error.__traceback__ is None:
+            return event
+        self._kinds_seen.add(kind)
+        name = f"{type(error).__module__}.{type(error).__qualname__}"
+        traceback = OpTraceback(index, name, format_traceback(error))
+        if self.options.debugging:
+            self.options.debugging.errors[traceback] = error
+        return replace(event, traceback=traceback)
 
     def drop(
         self,

@@ -85,9 +85,7 @@ class Runner:
                     slots = apply_decision(decision, slots, run.shared, run.log)
                 spent = run.shared.own_clock() - start
                 outcome.times["dataset_step", decision.step.index, ""] += spent
-            slots = _in_batches(
-                lambda s: run.block(self.block, s, None), slots, self.options.batch_size
-            )
+            slots = _in_batches(run.stage, slots, self.options.batch_size)
         finally:
             run.shared.release()
         self.look_for(batch, self._unfound)
@@ -166,6 +164,12 @@ class _Run:
         self.keys = KeyCollector()
         self.moved = {step.index for moved in runner.errors_due_after.values() for step in moved}
         self.loops: list[int] = []
+
+    def stage(self, slots: Indices) -> Indices:
+        # A run that is being debugged ends at its first error, so later rows need no calls.
+        if self.runner.options.debugging and self.log.has_failed:
+            return slots[:0]
+        return self.block(self.runner.block, slots, None)
 
     def block(self, block: Block, slots: Indices, live: set[InterVar[Any]] | None) -> Indices:
         for at, node in enumerate(block):

@@ -90,6 +90,7 @@ def added_up(reports: list[Json]) -> Json:
         total[name] = max(report[name] for report in reports)
     total["splits"] = _sum(report.get("splits", {}) for report in reports)
     total["outputs"] = [path for report in reports for path in report["outputs"]]
+    total["tracebacks"] = [text for report in reports for text in report.get("tracebacks", ())]
     total["resources"] = {"tasks": [report["resources"] for report in reports]}
     total["plan"]["settings"].pop("task_index", None)
     total["plan"]["settings"].pop("task_count", None)

@@ -113,6 +113,7 @@ def left_by(executor, recipe):
 def assert_same_as_default(executor, recipe):
     expected = left_by("default", recipe)
     assert all(expected.values())
+    assert recipe != "row-wise" or b", in compute" in expected["res.run/tracebacks.txt"]
     assert left_by(executor, recipe) == expected
 
 

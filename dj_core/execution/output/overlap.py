@@ -15,7 +15,9 @@ from dj_core.io.inputs import Inputs
 from dj_core.io.pipes import STDIO
 from dj_core.io.remote import is_url
 
-_WORK_FILES = re.compile(r"report\.json|(errors|rejects)\.jsonl|(trace|scratch-\w+)/.*")
+_WORK_FILES = re.compile(
+    r"report\.json|(errors|rejects)\.jsonl|tracebacks\.txt|(trace|scratch-\w+)/.*"
+)
 _ANY_FILE = re.compile(".*")
 _STDIN, _STDOUT = 0, 1
 
