@@ -5,13 +5,23 @@ import inspect
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import import_module
 from importlib.util import resolve_name
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from definitions import (
+    LINE_LENGTH,
+    Function,
+    definition_of,
+    name_of,
+    own_members,
+    signature_of,
+    spelling_of,
+    statements_of,
+)
 from pydantic import BaseModel
 
 from dj_core import InterVar, Op, Settings
@@ -20,42 +30,10 @@ from dj_core.sdk.model_schemas import assignment_docstrings
 
 ROOT = Path(__file__).parents[1]
 PACKS = "What the packs export"
-LINE_LENGTH = 96
-UNLISTED_METHODS = ("__repr__", "__hash__", "__eq__", "__reduce__", "__post_init__", "__get__")
-
-Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def anchor(heading: str) -> str:
     return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
-
-
-@cache
-def statements_of(module: str) -> list[ast.stmt]:
-    """Return a module's top-level statements, and those under an `if` or a `try` there."""
-    body = ast.parse(inspect.getsource(import_module(module))).body
-    return [
-        it for node in body for it in (node.body if isinstance(node, ast.If | ast.Try) else [node])
-    ]
-
-
-def name_of(node: ast.stmt) -> str:
-    """Return the name that a statement defines, or an empty text."""
-    match node:
-        case ast.AnnAssign(target=ast.Name(id=name)) | ast.Assign(targets=[ast.Name(id=name)]):
-            return name
-    return node.name if isinstance(node, Function | ast.ClassDef) else ""
-
-
-def definition_of(module: str, name: str) -> tuple[str, ast.stmt]:
-    """Return the module that defines a name, and its last definition there."""
-    for node in reversed(statements_of(module)):
-        if name_of(node) == name:
-            return module, node
-        for alias in node.names if isinstance(node, ast.ImportFrom) else ():
-            if (alias.asname or alias.name) == name and isinstance(node, ast.ImportFrom):
-                return definition_of(node.module or "", alias.name)
-    raise LookupError(f"{module} does not define {name} at its top level")
 
 
 @dataclass
@@ -146,91 +124,6 @@ def all_sections() -> list[Section]:
     return [*core[:last], *packs, *core[last:]]
 
 
-def parameters_of(function: Function) -> list[str]:
-    """Return each parameter as the source has it, less `self` or `cls`."""
-
-    def shown(argument: ast.arg, default: ast.expr | None = None) -> str:
-        text = ast.unparse(argument).replace("'", "")
-        return f"{text} = {ast.unparse(default)}" if default else text
-
-    given = function.args
-    positional = [*given.posonlyargs, *given.args]
-    defaults = [*[None] * (len(positional) - len(given.defaults)), *given.defaults]
-    found = list(map(shown, positional, defaults))
-    if given.posonlyargs:
-        found.insert(len(given.posonlyargs), "/")
-    if given.vararg or given.kwonlyargs:
-        found.append(f"*{shown(given.vararg) if given.vararg else ''}")
-    found += map(shown, given.kwonlyargs, given.kw_defaults)
-    found += [f"**{shown(given.kwarg)}"] if given.kwarg else []
-    return found[1:] if found[:1] in (["self"], ["cls"]) else found
-
-
-def result_of(function: Function) -> str:
-    return ast.unparse(function.returns).replace("'", "") if function.returns else "Any"
-
-
-def signature_block(function: Function) -> str:
-    head = f"{'async ' * isinstance(function, ast.AsyncFunctionDef)}def {function.name}("
-    parameters, tail = parameters_of(function), f") -> {result_of(function)}"
-    if len(text := head + ", ".join(parameters) + tail) > LINE_LENGTH:
-        text = "\n".join([head, *(f"    {it}," for it in parameters), tail])
-    return source_block(text)
-
-
-def source_block(text: str) -> str:
-    # The tests run a page's `python` blocks, and a signature is no program.
-    return f"```py\n{text}\n```"
-
-
-def spelling_of(member: ast.stmt, owner: str) -> str:
-    """Return a member as a caller sees it: an attribute with its type, or a call."""
-    if isinstance(member, Function):
-        decorators = " ".join(map(ast.unparse, member.decorator_list))
-        if "property" in decorators:
-            return f"{member.name}: {result_of(member)}"
-        parameters = ", ".join(parameters_of(member))
-        if member.name == "__init__":
-            return f"{owner}({parameters})"
-        on_class = "classmethod" in decorators or "staticmethod" in decorators
-        prefix = f"{owner}." * on_class + "async " * isinstance(member, ast.AsyncFunctionDef)
-        return f"{prefix}{member.name}({parameters}) -> {result_of(member)}"
-    assert isinstance(member, ast.Assign | ast.AnnAssign)
-    text, value = name_of(member), member.value
-    if isinstance(member, ast.AnnAssign):
-        text += f": {ast.unparse(member.annotation)}"
-    if isinstance(value, ast.Call) and ast.unparse(value.func).lower() == "field":
-        options = {keyword.arg: keyword.value for keyword in value.keywords}
-        if factory := options.get("default_factory"):
-            return f"{text} = {ast.unparse(factory)}()"
-        value = options.get("default") or next(iter(value.args), None)
-    return f"{text} = {ast.unparse(value)}" if value else text
-
-
-def is_public(name: str) -> bool:
-    if name.startswith("__"):
-        return name not in UNLISTED_METHODS and not name.endswith(
-            ("_subclass__", "_name__", "_args__")
-        )
-    return bool(name) and not name.startswith(
-        ("_", "model_config", "model_post_init", "model_copy")
-    )
-
-
-def own_members(cls: type) -> dict[str, tuple[ast.stmt, str]]:
-    """Return the definition and the docstring of each public member in a class's own body."""
-    _, definition = definition_of(cls.__module__, cls.__name__.partition("[")[0])
-    assert isinstance(definition, ast.ClassDef)
-    docs, members = assignment_docstrings(definition.body), {}
-    for node in definition.body:
-        if is_public(name := name_of(node)) and name not in ("abstract",) * (name not in docs):
-            if isinstance(node, Function):
-                docs[name] = ast.get_docstring(node) or docs.get(name, "")
-            if not any(".setter" in ast.unparse(it) for it in getattr(node, "decorator_list", ())):
-                members[name] = node, docs.get(name, "")
-    return members
-
-
 class Page:
     def __init__(self) -> None:
         self.sections = all_sections()
@@ -280,29 +173,27 @@ class Page:
     def entry(self, export: Export) -> Iterator[str]:
         node = export.node
         if isinstance(node, Function):
-            yield from (signature_block(node), prose(export.doc))
+            yield from (source_block(signature_of(node)), paragraphs(export.doc))
         elif isinstance(node, ast.ClassDef):
             bases = ", ".join(map(ast.unparse, node.bases))
             yield source_block(f"class {export.name}({bases})".removesuffix("()"))
-            yield prose(export.doc)
+            yield paragraphs(export.doc)
             yield from self.members(export)
         else:
             text = ast.unparse(node)
-            yield from (source_block(text) * (len(text) <= LINE_LENGTH), prose(export.doc))
+            yield from (source_block(text) * (len(text) <= LINE_LENGTH), paragraphs(export.doc))
 
     def members(self, export: Export) -> Iterator[str]:
         cls = export.value
-        bases = [it for it in cls.__mro__[1:] if it.__module__.startswith("dj_")]
+        # Pydantic makes a class for `InterVar[int]`, which has no source.
+        ours = [it for it in cls.__mro__[1:] if it.__module__.startswith("dj_")]
+        bases = [it for it in ours if "[" not in it.__name__]
         exported = [base for base in bases if base in self.classes]
-        hidden = [
-            base
-            for base in bases
-            if "[" not in base.__name__ and not any(issubclass(it, base) for it in exported)
-        ]
+        hidden = [base for base in bases if not any(issubclass(it, base) for it in exported)]
         elsewhere = [base for base in hidden if base in self.described_under]
         listed = [cls, *(base for base in hidden if base not in elsewhere)]
         self.described_under |= dict.fromkeys(listed[1:], export)
-        if rows := list(self.member_rows(export, listed, [*exported, *elsewhere])):
+        if rows := list(self.member_rows(export, listed, [it for it in bases if it not in listed])):
             yield table(["Member", "Meaning"], rows)
         if nearest := [it for it in exported if not any(it in b.__mro__[1:] for b in exported)]:
             links = " and ".join(self.classes[base].link for base in nearest)
@@ -322,15 +213,27 @@ class Page:
         has_own_page = export.is_in_op_reference or export.value is Settings
         known = {name for base in inherited for name in own_members(base)}
         seen = set(fields) if has_own_page else set()
-        for name, (node, doc) in (it for cls in listed for it in own_members(cls).items()):
-            doc = doc or (name in fields and fields[name].description) or ""
-            is_validator = "validator" in " ".join(
-                map(ast.unparse, getattr(node, "decorator_list", ()))
-            )
+        members = [it for cls in listed for it in own_members(cls).items()]
+        docs = {name: doc for name, (_, doc) in reversed(members) if doc}
+        for name, (node, _) in members:
             # An override that says nothing new is described with its base.
-            if name not in seen and not is_validator and (doc or name not in known):
+            if name not in seen and (name in docs or name in fields or name not in known):
                 seen.add(name)
+                doc = docs.get(name) or (name in fields and fields[name].description) or ""
                 yield [code(spelling_of(node, export.name)), prose(" ".join(doc.split()))]
+
+
+def source_block(text: str) -> str:
+    # The tests run a page's `python` blocks, and a signature is no program.
+    return f"```py\n{text}\n```"
+
+
+def paragraphs(docstring: str) -> str:
+    """Return a docstring as Markdown, with each example of the form `>>> ...` as code."""
+    return "\n\n".join(
+        source_block(re.sub(r" *# doctest:.*", "", it)) if it.startswith(">>>") else prose(it)
+        for it in docstring.split("\n\n")
+    )
 
 
 def reference_link(export: Export) -> str:
