@@ -15,9 +15,12 @@ if TYPE_CHECKING:
 T_co = TypeVar("T_co", covariant=True)
 
 Indices: TypeAlias = NDArray[np.int64]
+"""A NumPy array of 64-bit integers, such as the positions of some rows in a batch."""
 Mask: TypeAlias = NDArray[np.bool_]
+"""A NumPy array with one boolean for each row."""
 Objects: TypeAlias = NDArray[np.object_]
 ColumnLike: TypeAlias = "Column[Any] | Sequence[Any] | NDArray[Any] | pa.Array"
+"""One value for each row of a batch, as a list, a NumPy or Arrow array, or a `Column`."""
 
 
 class Column(ABC, Generic[T_co]):
@@ -63,10 +66,12 @@ class Texts(Column[str]):
 
     @classmethod
     def from_strings(cls, strings: Iterable[str]) -> Self:
+        """Encode strings into a new buffer."""
         return cls.from_utf8(list(map(str.encode, strings)))
 
     @classmethod
     def from_utf8(cls, encoded: Sequence[bytes | memoryview]) -> Self:
+        """Copy texts that are valid UTF-8 already into a new buffer."""
         sizes = np.fromiter(map(len, encoded), np.int64, len(encoded))
         ends = np.cumsum(sizes)
         data = b"".join([*encoded, bytes(cls.PADDING)])
@@ -84,6 +89,7 @@ class Texts(Column[str]):
         return [str(row, "utf-8") for row in self.utf8()]
 
     def to_arrow(self) -> "pa.Array":
+        """Return the texts as an Arrow array of strings."""
         import pyarrow as pa
 
         adjacent = np.array_equal(self.starts[1:], self.ends[:-1])

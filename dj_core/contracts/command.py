@@ -5,7 +5,7 @@ from typing import ClassVar
 
 
 class Command:
-    """A command of `dj`, or an action of `dj pack`. Its docstring is its help.
+    """Derive from this to add a command to `dj` or to `dj pack`. Its docstring is its help.
 
     `dj pack sync` registers every subclass in a pack. The class is imported only when its command
     is run or asked for its `--help`.

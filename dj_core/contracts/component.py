@@ -162,6 +162,7 @@ class Component(BaseModel):
 
     @cached_property
     def is_async(self) -> bool:
+        """Whether its method for one row, such as `process`, is a coroutine."""
         return any(iscoroutinefunction(getattr(type(self), name, None)) for name in ROW_METHODS)
 
     @cached_property

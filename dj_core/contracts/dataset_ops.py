@@ -17,6 +17,7 @@ from dj_core.contracts.rows import Batch, Row
 
 Fingerprint: TypeAlias = bytes | str | int
 Fingerprints: TypeAlias = Fingerprint | list[Fingerprint] | None
+"""A row's keys, from `compute_keys`: bytes, a text or an integer, a list of those, or `None`."""
 
 
 def _digest(fingerprint: Fingerprint) -> bytes:
@@ -29,18 +30,20 @@ def _digest(fingerprint: Fingerprint) -> bytes:
 
 @dataclass(frozen=True)
 class Keys:
-    """128-bit keys, any number for each row. `marks` ride along for `Deduplicator.link`."""
+    """Holds a deduplicator's keys for a batch, as 128-bit hashes. A row may have any number."""
 
     rows: Indices
+    """For each key, the position of its row."""
     hashes: NDArray[np.uint64]
-    """Shape (keys, 2). The first word picks the partition, so it must be well mixed."""
+    """Two words for each key. The first picks the partition, so it must be well mixed."""
     marks: NDArray[np.uint64]
+    """For each key, a number of the op's choice, which `link` and `remove_parts` get back."""
     values: Objects | None = None
     """For a `SearchDeduplicator`, each row has one key, and this holds its bytes."""
 
     @staticmethod
     def checked(fingerprints: Any) -> list[Fingerprint]:
-        """One row's fingerprints as a list."""
+        """Return one row's fingerprints as a list, or raise `TypeError`."""
         if fingerprints is None:
             return []
         listed = fingerprints if isinstance(fingerprints, list) else [fingerprints]
@@ -77,16 +80,21 @@ class Keys:
         return len(self.rows)
 
     def take(self, keys: Indices) -> Self:
+        """Return the keys at these positions."""
         values = None if self.values is None else self.values[keys]
         return type(self)(self.rows[keys], self.hashes[keys], self.marks[keys], values)
 
     def with_rows(self, rows: Indices) -> Self:
+        """Return the same keys with other row numbers."""
         return type(self)(rows, self.hashes, self.marks, self.values)
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """Keys that occur more than once. Bucket i is `offsets[i]:offsets[i + 1]`, rows ascending."""
+    """Holds the rows that share a key, for `Deduplicator.link`. Each shared key is a bucket.
+
+    Bucket i has the entries `offsets[i]:offsets[i + 1]` of `rows` and `marks`, by ascending row.
+    """
 
     offsets: Indices
     rows: Indices
@@ -94,7 +102,7 @@ class Buckets:
 
 
 class DatasetOp(Op):
-    """An op that decides only after it has seen a key from every row."""
+    """This is the base of the ops that decide only after they have seen a key from every row."""
 
 
 class Deduplicator(DatasetOp, WithDuplicateOptions):
@@ -107,19 +115,20 @@ class Deduplicator(DatasetOp, WithDuplicateOptions):
     kind: ClassVar[str] = "deduplicator"
 
     def compute_keys(self, row: Row) -> Fingerprints:
-        """One key, a list of keys, or `None` for a row that is nobody's duplicate."""
+        """Return one key, a list of keys, or `None` for a row that is nobody's duplicate."""
         raise NotImplementedError(f"{self.entry_name} needs compute_keys() or its batch form")
 
     def compute_keys_batch(self, batch: Batch) -> Keys:
+        """Return the keys of all rows of a batch."""
         return Keys.of([self.compute_keys(row) for row in batch])
 
     def link(self, buckets: Buckets) -> tuple[Indices, Indices]:
-        """Pairs of duplicate rows. Override it where an equal key makes only a candidate."""
+        """Return pairs of duplicate rows. Override it where an equal key makes only a candidate."""
         firsts = np.repeat(buckets.rows[buckets.offsets[:-1]], np.diff(buckets.offsets))
         return buckets.rows, firsts
 
     def hash_fields(self, row: Row) -> Update:
-        """The fields that `keep_hashes_in_res_ds` adds to a row."""
+        """Return the fields that `keep_hashes_in_res_ds` adds to a row."""
         return {}
 
 
@@ -138,10 +147,11 @@ class PartDeduplicator(Deduplicator):
 
     @property
     def max_rows(self) -> int:
+        """The most rows that may have a part before it is removed from all of them."""
         return 1
 
     def remove_parts(self, row: Row, marks: Sequence[int]) -> Update:
-        """The row without the parts that have these marks, given in ascending order."""
+        """Return the update that removes the parts with these marks, given in ascending order."""
         raise NotImplementedError(f"{self.entry_name} needs remove_parts()")
 
 
@@ -149,9 +159,11 @@ class KeyedOp(DatasetOp):
     """An op that decides from one small, picklable value for each row."""
 
     def compute_key(self, row: Row) -> Any:
+        """Return the small, picklable value by which this row is judged."""
         return None
 
     def compute_key_batch(self, batch: Batch) -> ColumnLike:
+        """Return the key of each row of a batch."""
         return [self.compute_key(row) for row in batch]
 
 
@@ -170,7 +182,7 @@ class Ranking:
     """A rank that the range never passes, if there is one. Fewer keys are then held."""
 
     def select(self, keys: Sequence[Any]) -> list[int]:
-        """The positions of the rows to output, worked out in memory."""
+        """Return the positions of the rows to output, worked out in memory."""
         numbered = [row for row, key in enumerate(keys) if key is not None]
         numbered.sort(key=keys.__getitem__, reverse=self.descending)
         ordered = numbered + [row for row, key in enumerate(keys) if key is None]
@@ -189,18 +201,18 @@ class Selector(KeyedOp):
     kind: ClassVar[str] = "selector"
 
     def select(self, keys: Sequence[Any]) -> Sequence[int] | Indices:
-        """The positions of the rows to output, in order. A position may repeat."""
+        """Return the positions of the rows to output, in order. A position may repeat."""
         if (ranking := self.declared_ranking()) is None:
             raise NotImplementedError(f"{self.entry_name} needs select() or declared_ranking()")
         return ranking.select(keys)
 
     def declared_ranking(self) -> Ranking | None:
-        """Lets the workers sort within `dedup_memory`, where `select` needs every key in memory."""
+        """Return a `Ranking`, which a run sorts within `dedup_memory`. `select` holds every key."""
         return None
 
 
 class GroupColumn(list[Any]):
-    """A field's values in a group in which some rows lacked it. They have `None` in the list."""
+    """Lists a field's values in a group of rows, with `None` for the rows that lacked the field."""
 
     absent: Sequence[int] = ()
     """The positions of those rows, so that splitting the group can leave the field out again."""
@@ -220,7 +232,7 @@ class Grouper(KeyedOp):
     kind: ClassVar[str] = "grouper"
 
     def group(self, keys: Sequence[Any]) -> Sequence[Sequence[int]]:
-        """The positions of the rows of each group, in output order.
+        """Return the positions of the rows of each group, in output order.
 
         Unless this is overridden, a run groups within `dedup_memory`.
         """
@@ -230,6 +242,6 @@ class Grouper(KeyedOp):
         return list(groups.values())
 
     def merge(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """The one row that a group becomes."""
+        """Return the one row that a group becomes."""
         fields = dict.fromkeys(field for row in rows for field in row)
         return {field: _column(rows, field) for field in fields}

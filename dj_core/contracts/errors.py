@@ -7,19 +7,20 @@ from dj_core.contracts.redaction import redacted
 
 
 class DjError(Exception):
-    """The run failed and published nothing. The message names the cause and the remedy.
+    """Stops the run, which then publishes nothing. Its message names the cause and the remedy.
 
-    Raised from an op it stops the run, where any other exception costs one row.
+    Any other exception that an op raises costs only one row.
     """
 
     exit_status = 1
+    """The status that `dj` exits with."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(redacted(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UsageError(DjError):
-    """The recipe, command line or input is wrong, and no row has been processed."""
+    """Says that the recipe, the command line or the input is wrong. `dj` exits with status 2."""
 
     exit_status = 2
 
@@ -54,14 +55,17 @@ class ServiceBusy(TransientError):
 
 
 class FieldError(KeyError):
-    """A row lacks a field that an op needs, or holds the wrong type in it."""
+    """Says that a row lacks a field that an op needs, or holds the wrong type in it."""
 
     def __str__(self) -> str:
         return str(self.args[0])
 
 
 class RowErrors(Exception):
-    """A batch method raises this to name the rows that failed, and is called again without them."""
+    """A batch method raises this to name the rows that failed, and is called again without them.
+
+    `errors` has each failed row's exception, by the row's position in the batch.
+    """
 
     def __init__(self, errors: Mapping[int, Exception]) -> None:
         self.errors = dict(errors)

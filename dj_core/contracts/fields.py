@@ -14,8 +14,11 @@ ABSENT: Final[Any] = msgspec.UNSET
 """The value of a field that a row does not have. A mapper writes it to remove a field."""
 
 STATS: Final = "__dj__stats__"
+"""The field that holds a row's stats. `__dj__stats__.text_len` names one of them."""
 META: Final = "__dj__meta__"
+"""The field in which mappers note things about a row. It is exported with the stats."""
 EVERY_FIELD: Final = "*"
+"""In an `Access`, this name stands for all of a row's fields."""
 
 
 class Use(Enum):
@@ -29,13 +32,13 @@ class Use(Enum):
 T = TypeVar("T")
 
 Reads = Annotated[T, Use.REQUIRED]
-"""A parameter that names a field to read. Absent or null, the field is a row error."""
+"""Marks a parameter that names a field to read. A row fails if that field is absent or null."""
 
 ReadsOptional = Annotated[T, Use.OPTIONAL]
-"""A parameter that names a field to read. An absent field reads as null."""
+"""Marks a parameter that names a field to read, which a row may lack."""
 
 Writes = Annotated[T, Use.WRITTEN]
-"""A parameter that names a field to write. `Reads[Writes[str]]` declares both."""
+"""Marks a parameter that names a field to write. `Reads[Writes[str]]` declares both uses."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,21 @@ class Access:
     """Lists the fields that an op or inter-var reads and writes. `"*"` stands for all fields."""
 
     required: frozenset[str] = frozenset()
+    """The fields that a row must have."""
     optional: frozenset[str] = frozenset()
+    """The fields that are read if the row has them."""
     writes: frozenset[str] = frozenset()
 
     @classmethod
     def of(
         cls, required: Iterable[str] = (), optional: Iterable[str] = (), writes: Iterable[str] = ()
     ) -> "Access":
+        """Make one from any collections of names. `|` joins two."""
         return cls(frozenset(required), frozenset(optional), frozenset(writes))
 
     @property
     def reads(self) -> frozenset[str]:
+        """The required and the optional fields together."""
         return self.required | self.optional
 
     def __or__(self, other: "Access") -> "Access":

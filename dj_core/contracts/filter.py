@@ -16,14 +16,19 @@ from dj_core.contracts.op import Op
 from dj_core.contracts.rows import Batch, Row
 
 Stats: TypeAlias = Mapping[str, Any]
+"""The values that a filter computes for one row, by their names."""
 StatColumns: TypeAlias = Mapping[str, ColumnLike]
+"""The values that a filter computes for a batch: a column for each stat, by its name."""
 
 _recorded_ranges: ContextVar[list[tuple[Any, Any, Any]] | None] = ContextVar("ranges", default=None)
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Names a stat and the parameters that hold its lower and upper bound."""
+    """Names a filter's stat, and the parameters that hold its lower and upper bound.
+
+    For example, `Bounds("text_len", "min_len", "max_len")`. An end without a parameter is open.
+    """
 
     stat: str
     low: str | None = None
@@ -41,7 +46,7 @@ class Check:
 
 
 class Filter(Op):
-    """Keeps or drops rows.
+    """A filter keeps or drops each row, by the stats that it computes for the row.
 
     Write `compute_stats` or `compute_stats_batch`. For the verdict, declare `bounds`, or write
     `keep` or `keep_batch`.

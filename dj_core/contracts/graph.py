@@ -41,6 +41,8 @@ class GraphEdge:
 
 @dataclass(frozen=True)
 class Graph:
+    """Describes any graph for the viewer to draw. The hook `dj_read_graph` returns one."""
+
     name: str
     nodes: Sequence[GraphNode]
     edges: Sequence[GraphEdge]

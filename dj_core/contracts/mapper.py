@@ -16,21 +16,23 @@ from dj_core.contracts.op import Op
 from dj_core.contracts.rows import Batch, Row
 
 Update: TypeAlias = Mapping[str, Any]
-"""New values by field or dotted path. Other fields stay; `ABSENT` removes one."""
+"""The new values that a mapper gives a row, by field or dotted path. `ABSENT` removes a field."""
 
 
 @dataclass(frozen=True)
 class Drop:
-    """Drops a row, and gives the reason that `rejects.jsonl` shows, as a filter would."""
+    """A mapper returns this to drop a row, with the reason that `rejects.jsonl` shows."""
 
     stat: str
+    """The name of what was measured."""
     value: Any
+    """What this row measured."""
     bound: Mapping[str, Any] | None = None
     """The bound that the value failed, such as `{"min": 5}`."""
 
 
 Mapped: TypeAlias = Update | Sequence[Update] | Drop
-"""What becomes of a row: one update, an update for each row that replaces it, or a `Drop`."""
+"""What a mapper returns for a row: one update, one for each row that replaces it, or a `Drop`."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Patch:
     """Holds new values for some rows of a batch. Each column has one entry for each of `rows`."""
 
     rows: Indices
+    """The positions in the batch of the rows that change."""
     columns: Mapping[str, ColumnLike]
+    """The new values, by field."""
     drops: Mapping[int, Drop] = field(default_factory=dict)
     """The rows to drop, by their position in the batch."""
     stats: Mapping[str, ColumnLike] = field(default_factory=dict)
@@ -46,7 +50,7 @@ class Patch:
 
 
 class Mapper(Op):
-    """Changes, splits or removes rows. Write `process` or `process_batch`."""
+    """A mapper changes, splits or removes rows. Write `process` or `process_batch`."""
 
     kind: ClassVar[str] = "mapper"
 
@@ -71,7 +75,7 @@ class Mapper(Op):
 
 
 class TextMapper(Mapper):
-    """Maps one text to another. Write `transform`, and `may_change` for speed."""
+    """A text mapper rewrites each row's text. Write `transform`, and `may_change` for speed."""
 
     text_key: Reads[Writes[str]] = Field(
         default="text",
@@ -88,6 +92,7 @@ class TextMapper(Mapper):
                 cls.process = TextMapper.process  # type: ignore[method-assign]
 
     def transform(self, text: str) -> str:
+        """Return the new text for one row's text."""
         raise NotImplementedError(f"{self.entry_name} needs transform()")
 
     def may_change(self, batch: Batch) -> Mask | None:

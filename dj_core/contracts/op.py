@@ -28,6 +28,7 @@ class Op(Component):
     """An op is a step of a recipe. Its fields are its parameters, and its docstring is its help."""
 
     kind: ClassVar[str]
+    """Which kind of op this is, such as `filter` or `mapper`. The base class of a kind sets it."""
     side_effect_free: ClassVar[bool] = True
     """False if it matters which rows the op sees. It is never probed, and nothing moves past it."""
     pure: ClassVar[bool] = True
@@ -106,12 +107,12 @@ class Op(Component):
 
     @property
     def is_repeatable(self) -> bool:
-        """Whether the op and all of its inter-vars are."""
+        """Whether the op and all of its inter-vars are `repeatable`."""
         return all(part.repeatable for part in (self, *self.inter_vars))
 
     @property
     def is_costly(self) -> bool:
-        """Whether the op or one of its inter-vars is."""
+        """Whether the op or one of its inter-vars is `costly`."""
         return any(part.costly for part in (self, *self.inter_vars))
 
     @property
@@ -126,11 +127,13 @@ class Op(Component):
 
     @property
     def wants_cuda(self) -> bool:
+        """Whether the op or one of its inter-vars can use a GPU, and the recipe allows that."""
         able = any(part.can_use_cuda for part in (self, *self.inter_vars))
         return able and self.accelerator != "cpu"
 
     @cached_property
     def declares_fields(self) -> bool:
+        """Whether the op names any field that it reads or writes."""
         return self.declared_access() != Access()
 
     @cached_property

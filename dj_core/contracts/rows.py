@@ -65,6 +65,7 @@ class Batch(ABC):
         return self.arrow(key) if isinstance(key, str) else self.shared(key)
 
     def __iter__(self) -> Iterator["Row"]:
+        """Iterate over the batch's rows."""
         return map(Row, repeat(self), repeat(self.cells), range(len(self)))
 
 
@@ -84,6 +85,7 @@ class Row(msgspec.Struct, eq=False, gc=False):
     @overload
     def __getitem__(self, key: "InterVar[T]") -> T: ...
     def __getitem__(self, key: Any) -> Any:
+        """Return a field's value or an inter-var's. An absent field raises `FieldError`."""
         value = self._cells[key][self._position]
         if value is ABSENT:
             raise FieldError(f"the row has no field '{key}'")
@@ -92,6 +94,7 @@ class Row(msgspec.Struct, eq=False, gc=False):
         return value
 
     def get(self, field: str, default: Any = None) -> Any:
+        """Return a field's value, or `default` if the row lacks the field."""
         value = self._cells[field][self._position]
         return default if value is ABSENT else value
 

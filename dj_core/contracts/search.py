@@ -17,7 +17,10 @@ from dj_core.contracts.rows import Batch, Row
 
 @dataclass(frozen=True)
 class SearchSize:
-    """Says how much there is to search, and with what. Only the speed may depend on the means."""
+    """Tells a search how much data there is, and the workers and memory that it has.
+
+    The workers and the memory may change its speed, but never its result.
+    """
 
     rows: int
     bytes: int
@@ -71,7 +74,10 @@ class SearchTask(ABC):
 
 @dataclass(frozen=True)
 class Round:
-    """Describes tasks that may run side by side, once those of the round before have ended."""
+    """Describes one round of a search, whose tasks start once those of the round before have ended.
+
+    The function `run` is called for each of the `tasks`, and those calls may run side by side.
+    """
 
     tasks: int
     run: Callable[[SearchTask], None]
@@ -100,14 +106,14 @@ class SearchDeduplicator(Deduplicator):
         return self
 
     def compute_value(self, row: Row) -> bytes:
-        """The bytes to store for a row."""
+        """Return the bytes to store for a row."""
         raise NotImplementedError(f"{self.entry_name} needs compute_value() or its batch form")
 
     def compute_value_batch(self, batch: Batch) -> Sequence[bytes | memoryview]:
         return [self.compute_value(row) for row in batch]
 
     def rounds(self, size: SearchSize) -> Mapping[str, Round]:
-        """The rounds by name, in order. The driver calls this too, so it only describes work."""
+        """Return the rounds by name, in order. The driver calls it too, so it must do no work."""
         raise NotImplementedError(f"{self.entry_name} needs rounds()")
 
     def compute_keys_batch(self, batch: Batch) -> Keys:

@@ -23,4 +23,4 @@ def parse_size(size: Any) -> Any:
 
 
 ByteSize = Annotated[int, Field(ge=0), BeforeValidator(parse_size)]
-"""A parameter in bytes that also takes `124KB` or `1.5GB`."""
+"""The type of a parameter in bytes, which a recipe may also write as `124KB` or `1.5GB`."""

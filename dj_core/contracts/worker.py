@@ -7,9 +7,12 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Worker:
+    """Says which worker an op runs in, for instance to pick a GPU. `current_worker` returns it."""
+
     rank: int = 0
-    """From 0. A replacement takes the rank of the worker that it replaces."""
+    """Its number, from 0. A replacement takes the rank of the worker that it replaces."""
     count: int = 1
+    """The number of workers."""
 
 
 _current = Worker()
@@ -17,11 +20,12 @@ _clock: Callable[[bool], None] | None = None
 
 
 def current_worker() -> Worker:
+    """Return the worker that this process is. Outside a run, that is rank 0 of 1."""
     return _current
 
 
 def set_current_worker(worker: Worker) -> None:
-    """An executor calls this to name the process before its ops are set up."""
+    """Say which worker this process is. An executor calls it before the ops are set up."""
     global _current
     _current = worker
 

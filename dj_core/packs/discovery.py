@@ -46,6 +46,7 @@ class Pack:
         return first_release.yields(self.name, group, name)
 
     def described(self, name: str, group: str = OPS) -> Described:
+        """Return what the manifest says of an op or an inter-var, or an empty description."""
         members = self.manifest.ops if group == OPS else self.manifest.inter_vars
         return members.get(name) or Described()
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dj_core.recipe.settings import Settings
 
 hookimpl = pluggy.HookimplMarker("dj")
+"""Decorate a function with this to make it a pack's implementation of the hook of its name."""
 _hookspec = pluggy.HookspecMarker("dj")
 
 TOPICS = {

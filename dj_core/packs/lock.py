@@ -63,7 +63,7 @@ class Pin(msgspec.Struct, omit_defaults=True):
 
 
 class Lock(msgspec.Struct):
-    """The packs that a recipe uses, as `dj pack lock` pins them in a file beside the recipe."""
+    """Holds the packs that a recipe uses, as `dj pack lock` pins them in a file beside it."""
 
     format_version: int
     packs: dict[_PackName, Pin]

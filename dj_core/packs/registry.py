@@ -104,9 +104,11 @@ class Registry:
         ]
 
     def names(self, group: str) -> list[str]:
+        """Return the names that the packs have in an entry-point group, such as `dj.ops`."""
         return sorted({name for pack in self.packs.values() for name in pack.groups.get(group, {})})
 
     def providers(self, group: str, name: str) -> list[Pack]:
+        """Return the packs that have this name in an entry-point group."""
         return [pack for pack in self.packs.values() if name in pack.groups.get(group, {})]
 
     def op(self, reference: str) -> OpEntry:

@@ -31,6 +31,8 @@ class Fused:
 
 @dataclass(frozen=True)
 class If:
+    """A branch sends each row through `then` if it meets the condition, or else `otherwise`."""
+
     index: int
     condition: Condition
     then: "Block"
@@ -39,6 +41,8 @@ class If:
 
 @dataclass(frozen=True)
 class While:
+    """A loop repeats its body on each row while the row meets its condition, up to a limit."""
+
     index: int
     condition: Condition
     max_iterations: int
@@ -46,12 +50,14 @@ class While:
 
 
 Node: TypeAlias = Step | Fused | If | While
+"""A node is one element of a plan: an op, a fused group, a branch or a loop."""
 Block: TypeAlias = tuple[Node, ...]
+"""A block is a sequence of a plan's nodes, which rows pass through in order."""
 
 
 @dataclass(frozen=True)
 class Note:
-    """Says why a pass did or did not act. `index` is the node that it is about, if any."""
+    """Says why a pass did or did not act. `by` names the pass, and `index` the node, if any."""
 
     by: str
     text: str
@@ -60,6 +66,11 @@ class Note:
 
 @dataclass(frozen=True)
 class Plan:
+    """A plan is the tree of a recipe's ops. It never changes: a pass returns a new one.
+
+    `source` and `sink` name the input and the output for display.
+    """
+
     body: Block
     source: str = ""
     sink: str = ""

@@ -13,6 +13,7 @@ class Visitor(Generic[T]):
     """Calls the method for a node's class. A subclass decides when to descend."""
 
     def visit(self, node: Node) -> T:
+        """Call the `visit_` method for this node's class, and return its result."""
         match node:
             case Step():
                 return self.visit_step(node)
@@ -43,6 +44,7 @@ class Rewriter(Visitor[Node]):
     """Rebuilds a plan from the leaves up. Override what should change."""
 
     def rewrite(self, block: Block) -> Block:
+        """Return the block with each node replaced by what its `visit_` method returns."""
         return tuple(self.visit_all(block))
 
     def visit_step(self, node: Step) -> Node:

@@ -36,9 +36,11 @@ RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Recipe:
+    """Holds a checked recipe, with its settings and its plan. `load_recipe` makes one."""
+
     settings: Settings
     plan: Plan
-    """As written, before any pass."""
+    """The ops as the recipe has them, before any pass."""
     registry: Registry = field(compare=False)
     saved: Plan | None = None
     """The arrangement to run, when the recipe is a saved plan."""
@@ -50,13 +52,14 @@ class Recipe:
     """It is set by the override `debug`, and is no part of a saved plan."""
 
     def history(self, profile: Profile | None = None) -> list[tuple[str, Plan]]:
-        """The plan as written and after each pass."""
+        """Return the plan as written and after each pass, with the name of the pass."""
         if self.saved is not None:
             return [("recipe", self.plan), ("saved", self.saved)]
         context = PassContext(self.settings.level, self._keep_order, profile)
         return optimize(self.plan, context, self.extra_passes)
 
     def optimized(self, profile: Profile | None = None) -> Plan:
+        """Return the plan after the last pass."""
         return self.history(profile)[-1][1]
 
     @property
@@ -65,11 +68,15 @@ class Recipe:
 
     @property
     def may_reorder(self) -> bool:
+        """Whether the settings let the passes change the order of filters."""
         return self.saved is None and self.settings.level > 0 and not self._keep_order
 
     @property
     def may_probe(self) -> bool:
-        """A probe has no cache, so it would compute again what the cache holds."""
+        """Whether a run may first time the ops on a sample.
+
+        Such a probe has no cache, so it would compute again what the cache holds.
+        """
         return self.may_reorder and not self.settings.result_cache
 
     @property
@@ -98,12 +105,12 @@ class Recipe:
         )
 
     def to_json(self, plan: Plan | None = None) -> Json:
-        """The saved form of a plan of this recipe, which `load_recipe` and `dj run` accept."""
+        """Return the saved form of a plan, which `load_recipe` and `dj run` accept."""
         settings = self.settings.model_dump(mode="json", exclude_unset=True)
         return {**plan_to_json(plan or self.optimized()), "settings": settings}
 
     def as_written(self) -> Json:
-        """The settings and the `process` list, with overrides applied and before any pass."""
+        """Return the settings and the `process` list, with overrides and before any pass."""
         return recipe_of(self.to_json(self.plan))
 
     def preflight(self) -> None:

@@ -16,7 +16,7 @@ Names = Annotated[list[str], BeforeValidator(_listed)]
 
 
 class Settings(IoSettings):
-    """Everything at the top of a recipe but `process`."""
+    """Holds the keys at the top of a recipe, apart from `process`."""
 
     project_name: Annotated[str, BeforeValidator(str)] = "hello_world"
     """A name for the report."""
@@ -85,6 +85,7 @@ class Settings(IoSettings):
 
     @property
     def level(self) -> int:
+        """The level of optimisation in force, which is 0 without `op_fusion`."""
         return self.fuse_opt_level if self.op_fusion else 0
 
     @property

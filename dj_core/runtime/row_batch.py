@@ -25,7 +25,11 @@ from dj_core.runtime.fields import Field, PathField, TextBuffer, fresh
 
 @dataclass(frozen=True)
 class Origins:
-    """Where each record came from. `lines` count from the start of the task in `pieces`."""
+    """Holds the file and the line that each row of a batch came from.
+
+    `pieces` numbers the stretch of the input that a row was read in, and its entry in `lines`
+    counts from the start of that stretch.
+    """
 
     files: Objects
     pieces: Indices

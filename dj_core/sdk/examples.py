@@ -22,6 +22,7 @@ class Example:
     """
 
     name: str
+    """The op's name in recipes, or the inter-var's name."""
     params: Mapping[str, Any] | Callable[[Path], Mapping[str, Any]] = field(default_factory=dict)
     rows: Rows | Callable[[Path], Rows] = ()
     tolerance: float | None = None

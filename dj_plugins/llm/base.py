@@ -14,7 +14,10 @@ _NOT_FOR_SAMPLING = ("stream", "messages", "model")
 
 
 class LlmOp(Op):
-    """Gives an op the model's reply to its own prompt, as `row[self.answer]`."""
+    """Derive from this to write an op that asks a language model about each row.
+
+    Write `model_name` and `user_message`. The op then reads the reply as `row[self.answer]`.
+    """
 
     abstract: ClassVar[bool] = True
 
@@ -71,12 +74,15 @@ class LlmOp(Op):
         return self
 
     def model_name(self) -> str:
+        """Return the model's name on the server."""
         raise NotImplementedError
 
     def user_message(self) -> Parts:
+        """Return the user's message, as pairs of a literal text and the field that follows it."""
         raise NotImplementedError
 
     def system_message(self) -> Parts:
+        """Return the system message in the same form. By default there is none."""
         return ()
 
     def answer_schema(self) -> dict[str, Any] | None:
@@ -84,9 +90,11 @@ class LlmOp(Op):
         return None
 
     def connection(self, name: str) -> Any:
+        """Return the value of `base_url`, `api_key` or `timeout`."""
         return getattr(self, name)
 
     def request_body(self) -> dict[str, Any]:
+        """Return the keys of the request, apart from the model and the messages."""
         body = dict(self.sampling_params or {})
         if "max_new_tokens" in body:
             body["max_tokens"] = body.pop("max_new_tokens")

@@ -36,7 +36,9 @@ def echo(request: Request) -> str:
 
 
 class StandInServer:
-    """Serves in a thread from `start` to `stop`, or inside a `with` block.
+    """Imitates an OpenAI-compatible server on this machine, to test ops without a model.
+
+    It serves in a thread from `start` to `stop`, or inside a `with` block.
 
     `answer` is given each request. It returns the text, a whole completion, or an error's status.
     Beyond `capacity` requests in flight the server answers 429, and to a wrong `key` 401.
@@ -60,7 +62,7 @@ class StandInServer:
         return f"http://127.0.0.1:{self.port}/v1"
 
     def start(self) -> Self:
-        """After a `stop`, it takes the same port again."""
+        """Start serving. After a `stop`, it takes the same port again."""
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()

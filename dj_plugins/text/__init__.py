@@ -1,4 +1,4 @@
-"""Text filters and the inter-vars that they share. Each name is imported on first use."""
+"""Filters and mappers for text, and the inter-vars that they share."""
 
 import lazy_loader
 

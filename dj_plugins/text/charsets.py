@@ -32,4 +32,7 @@ def _expand(ranges: str) -> frozenset[str]:
 
 
 SPECIAL_CHARACTERS: Final = _expand(_SPECIAL_RANGES)
-"""ASCII punctuation, digits and whitespace, emoji, and some other symbols and letters."""
+"""The characters that the text ops call special, and strip from the ends of words.
+
+They are ASCII punctuation, digits and whitespace, emoji, and some other symbols and letters.
+"""

@@ -14,7 +14,7 @@ from dj_plugins.text.ragged import Spans, offsets_of
 
 @dataclass(frozen=True, eq=False)
 class LineColumn(Column[tuple[str, ...]]):
-    """The lines of a batch: how many each text has, and the characters in its longest."""
+    """Holds the lines of a batch: how many each text has, and the characters in its longest."""
 
     texts: Texts
     counts: Indices

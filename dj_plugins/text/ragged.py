@@ -14,7 +14,7 @@ Ratios: TypeAlias = NDArray[np.float64]
 
 
 class Spans(NamedTuple):
-    """Pieces of text for a kernel: piece j is the UTF-8 in `data[starts[j]:ends[j]]`.
+    """Locates pieces of text for a kernel. Piece j is the UTF-8 in `data[starts[j]:ends[j]]`.
 
     Row i has the pieces from `offsets[i]` up to `offsets[i + 1]`.
     """

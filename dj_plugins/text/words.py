@@ -22,7 +22,7 @@ WHITESPACE = b" \n\t"
 
 @dataclass(frozen=True, eq=False)
 class WordColumn(Column[tuple[str, ...]]):
-    """The tokens of a batch. A word is a token without the special characters at its ends.
+    """Holds the tokens of a batch. A word is a token without the special characters at its ends.
 
     Row i has the tokens from `first[i]` up to `last[i]`. Token j runs from `edges[2 * j]` to
     `edges[2 * j + 1]`, in bytes from the start of its row. Tokens are kept whole because

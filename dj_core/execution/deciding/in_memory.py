@@ -45,9 +45,10 @@ def decide(
     memory: int = 1 << 30,
     scratch: Path | None = None,
 ) -> Decisions:
-    """Decides a step. `keys` are each batch's `Processed.keys`, and `sizes` its number of rows.
+    """Decide in this process which rows a deduplicator, a selector or a grouper outputs.
 
-    A deduplicator's keys, `key_count` in all, spill to `scratch` when they exceed `memory`.
+    `keys` has the keys that the op computed for each batch, and `sizes` each batch's number of
+    rows. A deduplicator's keys, `key_count` in all, spill to `scratch` when they exceed `memory`.
     """
     bounds = np.cumsum([0, *sizes]).tolist()
     op, outcome = step.op, outcome or Outcome()

@@ -32,7 +32,10 @@ Requests = dict[int, bytes]
 
 @dataclass(frozen=True)
 class Exchange:
-    """The argument of `RemoteRun.shuffle`, which the driver has no need to call."""
+    """This is the argument of `RemoteRun.shuffle`, which the driver never calls.
+
+    It is there for executors that define that method. A new executor has no use for it.
+    """
 
     stage: Stage
     groups: int

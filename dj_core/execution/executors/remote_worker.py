@@ -34,7 +34,7 @@ class Reply:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """What a worker needs for some requests of a `RemoteRun`. Pickle it, and call `serve`."""
+    """Holds what a worker needs for the requests of a `RemoteRun`. Pickle it, and call `serve`."""
 
     workers: int
     """How many may serve it at once."""

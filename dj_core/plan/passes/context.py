@@ -21,10 +21,15 @@ class Profile:
 
 @dataclass(frozen=True)
 class PassContext:
+    """Gives a pass the recipe's settings for optimising, and what was measured on a sample."""
+
     level: int = 2
+    """The recipe's `fuse_opt_level`, or 0 without `op_fusion`."""
     keep_order: str | None = None
     """Why no op may move, or `None` when they may."""
     profile: Profile | None = None
+    """Each op's time and drop rate on a sample, or `None` if nothing was measured."""
 
 
 Pass: TypeAlias = Callable[[Plan, PassContext], Plan]
+"""A pass is a function that takes a plan and returns one with the same results."""
