@@ -1,6 +1,10 @@
+from .encoding import AudioEncoder as AudioEncoder
 from .filters import AudioDurationFilter as AudioDurationFilter
 from .filters import AudioNMFSNRFilter as AudioNMFSNRFilter
 from .filters import AudioSizeFilter as AudioSizeFilter
 from .loaded import LoadedAudio as LoadedAudio
 from .loaded import LoadedAudios as LoadedAudios
 from .loaded import UsesAudios as UsesAudios
+from .resample import AudioResampleMapper as AudioResampleMapper
+from .silence import AudioSplitBySilenceMapper as AudioSplitBySilenceMapper
+from .transcripts import TranscriptErrorRateFilter as TranscriptErrorRateFilter

@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from dj_core import ReadsOptional, Row, Shared
-from dj_plugins.media.budget import DECODED
-from dj_plugins.media.containers import ContainerFile, demux, format_of, header_duration
-from dj_plugins.media.files import MAX_PIXELS
-from dj_plugins.media.needs import require
-from dj_plugins.media.sources import LoadedFiles, MediaParams, files_of
+from dj_plugins.media import (
+    DECODED,
+    ContainerFile,
+    LoadedFiles,
+    MediaParams,
+    demux,
+    files_of,
+    format_of,
+    header_duration,
+    require,
+)
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -26,6 +33,7 @@ Samples = NDArray[np.float32]
 _EXACT_LENGTHS = ("aiff", "au", "caf", "flac", "mov", "w64", "wav")
 # These state no length, so FFmpeg estimates one.
 _ESTIMATED_LENGTHS = ("aac", "ac3", "amr", "dts", "eac3", "mpeg", "mpegts")
+_MOST_PLACED_CHANNELS = 8
 _MP3_LENGTH_TAGS = (b"Xing", b"Info", b"VBRI")
 _MP3_METADATA = (b"ID3", b"TAG", b"APETAGEX")
 _MP3_PADDING_SAMPLES = 3 * 1152
@@ -37,6 +45,7 @@ _PADDING_SECONDS = 0.06
 class _Header:
     sample_rate: int
     channels: int
+    layout: str
     duration: Fraction | None
     is_exact: bool
 
@@ -87,16 +96,28 @@ class LoadedAudio(ContainerFile):
         rate = self.sample_rate if sampling_rate is None else sampling_rate
         if rate < 1 or (seconds is not None and seconds * rate < 1):
             raise ValueError(f"blocks of {seconds} seconds at {rate} Hz would hold no samples")
-        blocks = map(_mono, self._resampled(rate))
+        blocks = map(_mono, self._resampled(rate, "fltp"))
         return blocks if seconds is None else of_size(blocks, round(seconds * rate))
 
-    def _resampled(self, rate: int) -> Iterator[Any]:
+    def channel_blocks(self, sampling_rate: int | None = None) -> Iterator[NDArray[np.float64]]:
+        """Yield all channels in small blocks of the shape (samples, channels), from -1 to 1.
+
+        The samples are at `sampling_rate`. Without it, they are exactly those of the file.
+        """
+        for frame in self._resampled(sampling_rate or self.sample_rate, "dbl", self._layout):
+            yield frame.to_ndarray().reshape(-1, self.channels)
+
+    @property
+    def _layout(self) -> str:
+        return self._header.layout
+
+    def _resampled(self, rate: int, format: str, layout: str | None = None) -> Iterator[Any]:
         from av import AudioResampler
 
         # A resampler takes one kind of frame, and files that were joined may have several.
         with self.naming_errors():
             for _, frames in groupby(self._frames(), _frame_kind):
-                to_floats = AudioResampler("fltp", rate=rate)
+                to_floats = AudioResampler(format, layout, rate)
                 for frame in chain(frames, [None]):
                     yield from to_floats.resample(frame)
 
@@ -135,8 +156,10 @@ class LoadedAudio(ContainerFile):
             stream, name = self._stream(container), format_of(container)
             estimated = name in _ESTIMATED_LENGTHS or (name == "mp3" and not self._has_length_tag())
             duration = None if estimated else header_duration(container, stream)
-            channels = stream.layout.nb_channels
-            return _Header(stream.sample_rate, channels, duration, name in _EXACT_LENGTHS)
+            channels, layout = stream.layout.nb_channels, stream.layout.name
+            if layout == f"{channels} channels":
+                layout = layout_of(channels)
+            return _Header(stream.sample_rate, channels, layout, duration, name in _EXACT_LENGTHS)
 
     def _has_length_tag(self) -> bool:
         head, start = self.read_at(0, 10), 0
@@ -154,6 +177,11 @@ class LoadedAudio(ContainerFile):
         return stream
 
 
+def layout_of(channels: int) -> str:
+    """Return FFmpeg's name for the usual layout of so many channels, if there is one."""
+    return f"{channels}c" if channels <= _MOST_PLACED_CHANNELS else f"{channels} channels"
+
+
 def _frame_kind(frame: Any) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
@@ -163,9 +191,9 @@ def _mono(frame: Any) -> Samples:
     return mono
 
 
-def of_size(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
+def of_size(blocks: Iterable[NDArray[Any]], size: int) -> Iterator[NDArray[Any]]:
     """Yield the same samples in blocks of `size`, of which the last may be shorter."""
-    waiting, count = list[Samples](), 0
+    waiting, count = list[NDArray[Any]](), 0
     for block in blocks:
         waiting.append(block)
         if (count := count + len(block)) >= size:
@@ -177,7 +205,11 @@ def of_size(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
 
 
 class AudioParams(MediaParams):
-    audio_key: ReadsOptional[str] = "audios"
+    audio_key: ReadsOptional[str] = Field(
+        default="audios",
+        description="The field with the audio: a path, bytes or `{bytes, path}`, alone or in a "
+        "list.",
+    )
 
 
 class LoadedAudios(AudioParams, LoadedFiles[LoadedAudio]):
@@ -190,7 +222,7 @@ class LoadedAudios(AudioParams, LoadedFiles[LoadedAudio]):
 
     def compute(self, row: Row) -> tuple[LoadedAudio, ...]:
         key = self.audio_key
-        return files_of(LoadedAudio, row, key, row.get(key), None, MAX_PIXELS, self.media_memory)
+        return files_of(LoadedAudio, row, key, row.get(key), budget=self.media_memory)
 
 
 class UsesAudios(AudioParams):

@@ -40,3 +40,4 @@ from .sources import PixelParams as PixelParams
 from .sources import files_of as files_of
 from .sources import fingerprints as fingerprints
 from .sources import listed as listed
+from .splitting import SplittingMapper as SplittingMapper

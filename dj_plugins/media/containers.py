@@ -17,6 +17,7 @@ JOIN_PACKETS: Final = 2
 """Where MPEG-TS files were joined, FFmpeg marks one of the last so many packets as corrupt."""
 
 _SHORTFALL_SECONDS = 0.5
+_EBML_HEADER_BYTES = 64
 _MICROSECONDS = 1_000_000
 _UNKNOWN_AVI_LENGTH = 1 << 30  # What FFmpeg leaves in the header when it writes to a pipe.
 
@@ -66,6 +67,12 @@ class ContainerFile(MediaFile):
         if unread is not None:
             unread[1].close()
         super()._close()
+
+    @property
+    def is_webm(self) -> bool:
+        """Whether the file is WebM, which FFmpeg does not tell apart from other Matroska."""
+        head = self.read_at(0, _EBML_HEADER_BYTES)
+        return head.startswith(b"\x1aE\xdf\xa3") and b"webm" in head
 
     def packets(self, container: "InputContainer", stream: Any, *others: Any) -> Iterator[Any]:
         """Yield the streams' packets from here on. Fails if `stream` is damaged or cut short."""

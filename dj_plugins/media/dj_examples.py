@@ -30,11 +30,20 @@ def _videos(folder: Path) -> list[dict[str, Any]]:
     return _rows("video", wide, write_video(folder / "tall.mkv", pan(4, 16, 32, seed=1)))
 
 
+_TRANSCRIBED = [
+    {"text": "Good morning.", "transcript": "good morning"},
+    {"text": "Good morning.", "transcript": "could warning"},
+    {"text": "See you soon!", "transcript": "see you soon"},
+]
+
 EXAMPLES = [
     Example("loaded_images", rows=_images),
     Example("loaded_audios", rows=_audios),
     Example("loaded_videos", rows=_videos),
     Example("audio_nmf_snr_filter", {"nmf_iter_num": 5}),
+    Example("audio_split_by_silence_mapper", {"max_split_duration": 0.3}),
+    Example("transcript_error_rate_filter", rows=_TRANSCRIBED),
+    Example("video_split_by_scene_mapper", {"threshold": 1, "min_scene_len": 5}),
     Example("image_blur_mapper", {"p": 1}),
     Example("image_resize_mapper", {"max_side": 32}),
     Example("video_resize_resolution_mapper", {"max_width": 32}),

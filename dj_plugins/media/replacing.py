@@ -105,18 +105,14 @@ class ReplacingMapper(FileMapper):
                 continue
             split = split or not isinstance(made, NewMedia)
             for new in [made] if isinstance(made, NewMedia) else made:
-                if file.data is None:
-                    if new._save(path := self.new_path(file, row, self.save_dir, new._ending)):
-                        slots.append((_with_path(entry, path), beside, at))
-                        changed.add(key)
-                        saved = True
-                elif (data := new._as_bytes()) is not None:
-                    if beside is not None and held_bytes(beside):
+                if beside is not None and held_bytes(beside):
+                    if (data := new._as_bytes()) is not None:
                         slots.append((entry, _encoded_like(beside, data), at))
                         changed.update(bytes_keys)
-                    else:
-                        slots.append((_with_bytes(entry, data, new), beside, at))
-                        changed.add(key)
+                elif (new_entry := self._new_entry(row, file, entry, new)) is not None:
+                    slots.append((new_entry, beside, at))
+                    changed.add(key)
+                    saved = saved or file.data is None
         moved = [at for _, _, at in slots] != list(range(len(files)))
         update: dict[str, Any] = {}
         for column, (field, old) in enumerate(before.items()):
@@ -135,15 +131,13 @@ class ReplacingMapper(FileMapper):
         known = listed(row.get(SOURCE_FILE))
         return known if len(known) == len(files) else [file.name for file in files]
 
-    @staticmethod
-    def _field_like(value: Any, entries: list[Any]) -> Any:
-        return entries if isinstance(value, list | tuple) else entries[0]
-
-    @staticmethod
-    def _entry_like(entry: Any, path: Path) -> Any:
-        if isinstance(entry, bytes | bytearray | memoryview):
-            return path.read_bytes()
-        return _with_path(entry, path)
+    def _new_entry(self, row: Row, file: MediaFile, entry: Any, new: NewMedia) -> Any:
+        """Return the new file in the form of the old entry, or `None` if nothing was written."""
+        if file.data is None:
+            path = self.new_path(file, row, self.save_dir, new._ending)
+            return _with_path(entry, path) if new._save(path) else None
+        data = new._as_bytes()
+        return None if data is None else _with_bytes(entry, data, new)
 
 
 def _with_path(entry: Any, path: Path) -> Any:

@@ -1,9 +1,11 @@
 from .dedup import VideoDeduplicator as VideoDeduplicator
+from .encoding import encode_video as encode_video
 from .extract import VideoExtractFramesMapper as VideoExtractFramesMapper
 from .filters import Backend as Backend
 from .filters import VideoAspectRatioFilter as VideoAspectRatioFilter
 from .filters import VideoDurationFilter as VideoDurationFilter
 from .filters import VideoResolutionFilter as VideoResolutionFilter
+from .frame_filters import FrameFilter as FrameFilter
 from .frame_filters import VideoBlurFilter as VideoBlurFilter
 from .frame_filters import VideoBrightnessFilter as VideoBrightnessFilter
 from .frame_filters import VideoStaticFilter as VideoStaticFilter
@@ -18,4 +20,5 @@ from .sampled import KeyedBySampling as KeyedBySampling
 from .sampled import SampledFrames as SampledFrames
 from .sampled import Sampling as Sampling
 from .sampled import UsesFrames as UsesFrames
+from .scenes import VideoSplitBySceneMapper as VideoSplitBySceneMapper
 from .split import VideoSplitByDurationMapper as VideoSplitByDurationMapper

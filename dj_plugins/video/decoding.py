@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dj_plugins.image.transparency import flattened
-from dj_plugins.media.containers import ContainerFile, demux, is_indexed
-from dj_plugins.media.needs import thread_share
+from dj_plugins.image import flattened
+from dj_plugins.media import ContainerFile, demux, is_indexed, thread_share
 from dj_plugins.video.orientation import Matrix, display_matrix, upright
 from dj_plugins.video.timeline import (
     Timeline,
@@ -78,6 +77,7 @@ class Decoder:
         self._period = 1 / frame_rate(self.stream)
         self._time = -self._period
         self._packet_number = self._frame_number = -1
+        self._first_packet = 0
         self.matrix: Matrix | None = None
         """The display matrix, once a frame has been decoded."""
         self._has_decoded = False
@@ -95,11 +95,20 @@ class Decoder:
         stored = self.reformat(frame, format="rgb24").to_ndarray()
         return np.ascontiguousarray(upright(stored, self.matrix), np.uint8)
 
+    def skip_to(self, time: Fraction) -> None:
+        """In a file without an index, decode nothing before the last key frame up to `time`."""
+        if not self._is_indexed and not self._must_count_frames():
+            ticks, latest = self.timeline.ticks, time / self.stream.time_base
+            earlier = (at for at in self.timeline.key_packets if ticks[at] <= latest)
+            self._first_packet = max(earlier, default=0) if time else 0
+
     def decode(self, packet: Any) -> Iterator[Timed]:
         """Decode the next packet. Without an index, none may be left out."""
         if packet.size and not self._is_indexed:
             # The decoder passes these on to the frames, which so find their place in the timeline.
             self._packet_number += 1
+            if self._packet_number < self._first_packet:
+                return
             packet.pts = packet.dts = self._packet_number
         for frame in packet.decode():
             self.file.check_pixels(frame.width, frame.height)

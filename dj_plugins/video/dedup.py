@@ -3,7 +3,7 @@
 import hashlib
 
 from dj_core import Row
-from dj_plugins.media.dedup import MediaDeduplicator, distinct
+from dj_plugins.media import MediaDeduplicator, distinct
 from dj_plugins.video.decoding import video_stream
 from dj_plugins.video.loaded import UsesVideos
 

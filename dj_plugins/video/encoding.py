@@ -1,20 +1,17 @@
 """Writing part of a video, or a resized one, to a new file."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-from dj_plugins.media.containers import is_indexed
-from dj_plugins.media.files import MediaError
-from dj_plugins.media.needs import thread_share
-from dj_plugins.media.outputs import writing
+from dj_plugins.media import NewMedia, format_of, is_indexed, thread_share
 from dj_plugins.video.decoding import Decoder
 from dj_plugins.video.loaded import LoadedVideo
 from dj_plugins.video.timeline import frame_rate
 
-_KEPT_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm")
+_MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 _TIME_BASE = Fraction(1, 90_000)
 _LONGEST_SOUND_PACKET = Fraction(1, 4)
 _ENCODERS = {
@@ -25,31 +22,54 @@ _ENCODERS = {
 _COLOUR = ("color_range", "colorspace", "color_primaries", "color_trc")
 
 
-def output_suffix(video: LoadedVideo) -> str:
-    suffix = Path(video.name).suffix.lower()
-    return suffix if suffix in _KEPT_SUFFIXES else ".mp4"
-
-
-def transcode(
+def encode_video(
     video: LoadedVideo,
-    path: Path,
+    *,
     size: tuple[int, int] | None = None,
-    start: Fraction = Fraction(0),
-    end: Fraction | None = None,
+    start: Fraction | float = 0,
+    end: Fraction | float | None = None,
+    part: int | None = None,
+) -> NewMedia:
+    """Return a new video of the frames from `start` up to `end` seconds, with their sound.
+
+    `size` is its coded width and height, and `part` numbers one of several clips. Frames are
+    encoded one at a time when the file is written. A span without frames gives no file.
+    """
+    suffix = _suffix(video)
+    span = Fraction(str(start)), None if end is None else Fraction(str(end))
+    return NewMedia(partial(_transcode, video, _MUXERS[suffix], size, *span), suffix, part)
+
+
+def _suffix(video: LoadedVideo) -> str:
+    if (suffix := Path(video.name).suffix.lower()) in _MUXERS:
+        return suffix
+    with video.container() as container:
+        if format_of(container) == "matroska":
+            return ".webm" if video.is_webm else ".mkv"
+        return ".mov" if container.metadata.get("major_brand") == "qt  " else ".mp4"
+
+
+def _transcode(
+    video: LoadedVideo,
+    muxer: str,
+    size: tuple[int, int] | None,
+    start: Fraction,
+    end: Fraction | None,
+    file: BinaryIO,
 ) -> bool:
     """Write the frames from `start` up to `end`, with their sound. Returns whether any exist."""
     import av
 
     position = _seek_position(video, start)
     with (
-        suppress(_NoFrames),
-        writing(path) as draft,
         video.container() as source,
-        av.open(str(draft), "w") as target,
+        # Without `bitexact`, Matroska files get random numbers, so that no two runs agree.
+        av.open(file, "w", muxer, container_options={"fflags": "+bitexact"}) as target,
     ):
         decoder = Decoder(video, source)
         if position is not None:
             source.seek(position, stream=decoder.stream)
+        decoder.skip_to(start)
         origins = [origin + start for origin in decoder.timeline.origins]
         length = None if end is None else end - start
         pictures = _VideoTrack(target, decoder, size or (video.width, video.height), start, end)
@@ -66,13 +86,11 @@ def transcode(
             if all(track.finished for track in tracks.values()):
                 break
         if not pictures.started:
-            raise _NoFrames
+            if not start and end is None:
+                raise video.undecodable()
+            return False
         target.mux([packet for track in tracks.values() for packet in track.flush()])
-    return pictures.started
-
-
-class _NoFrames(MediaError):
-    """Raised when a span has no frames, so that `writing` discards the unfinished file."""
+    return True
 
 
 def _seek_position(video: LoadedVideo, start: Fraction) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt
 
 from dj_core import Access, Mapped, Row, Shared
-from dj_plugins.media.outputs import FileMapper, write_bytes
+from dj_plugins.media import FileMapper, write_bytes
 from dj_plugins.video.filters import Backend
 from dj_plugins.video.loaded import Frame, LoadedVideo, UsesVideos
 from dj_plugins.video.sampled import SampledFrames, spread
@@ -17,25 +17,46 @@ from dj_plugins.video.sampled import SampledFrames, spread
 class VideoExtractFramesMapper(UsesVideos, FileMapper):
     """Save frames of a row's videos as JPEG images.
 
-    `frame_sampling_method` is `all_keyframes`, `all_frames` or `uniform`, which takes `frame_num`.
-    A `duration` above 0 cuts the video into spans of that many seconds: `uniform` then takes
-    `frame_num` from each whole span, and `all_keyframes` adds the first frame of each.
-
-    `frame_field` (or `frame_key`, its old name) gets a list of frames for each video: paths under
-    `frame_dir` or a folder beside the source, or with `output_format: bytes` the images
-    themselves. A row that has frames there already is left as it is. `video_backend` and
-    `legacy_split_by_text_token` have no effect: PyAV reads every video, whatever the text says.
+    `frame_field` gets a list of frames for each video: their paths, or with `output_format: bytes`
+    the images themselves. A row that has frames there already is left as it is.
     """
 
-    frame_sampling_method: Literal["all_keyframes", "all_frames", "uniform"] = "all_keyframes"
-    output_format: Literal["path", "bytes"] = "path"
-    frame_num: PositiveInt = 3
-    duration: float = Field(0, ge=0, allow_inf_nan=False)
-    frame_dir: str | None = None
-    frame_key: str | None = None
-    frame_field: str = "video_frames"
-    legacy_split_by_text_token: bool = True
-    video_backend: Backend = "av"
+    frame_sampling_method: Literal["all_keyframes", "all_frames", "uniform"] = Field(
+        default="all_keyframes",
+        description="Whether to save the key frames, every frame, or `frame_num` evenly spaced "
+        "ones.",
+    )
+    output_format: Literal["path", "bytes"] = Field(
+        default="path",
+        description="`path` saves the frames as files and lists their paths. `bytes` puts the "
+        "images in the row, and writes no file.",
+    )
+    frame_num: PositiveInt = Field(default=3, description="How many frames `uniform` takes.")
+    duration: float = Field(
+        default=0,
+        ge=0,
+        allow_inf_nan=False,
+        description="Above 0, the video is sampled in spans of this many seconds: `uniform` takes "
+        "`frame_num` frames from each whole span, and `all_keyframes` adds the first "
+        "frame of each.",
+    )
+    frame_dir: str | None = Field(
+        default=None,
+        description="The folder for the frames. By default, they go to a folder beside the source.",
+    )
+    frame_key: str | None = Field(
+        default=None, description="The old name of `frame_field`, which it overrides."
+    )
+    frame_field: str = Field(
+        default="video_frames", description="The field that gets a list of frames for each video."
+    )
+    legacy_split_by_text_token: bool = Field(
+        default=True,
+        description="This has no effect, as every video is read whatever the text says.",
+    )
+    video_backend: Backend = Field(
+        default="av", description="This has no effect, as PyAV reads every video."
+    )
 
     frames = Shared(SampledFrames, when=lambda op: op.shares_frames, frame_field=None)
 

@@ -5,10 +5,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from dj_core import Bounds, Row, Stats
-from dj_plugins.media.filters import DurationFilter, MediaFilter, Range, ShapeFilter
+from dj_plugins.media import DurationFilter, MediaFilter, Range, ShapeFilter
 from dj_plugins.video.loaded import LoadedVideo, UsesVideos
 
 Backend = Literal["ffmpeg", "av"]
@@ -41,7 +41,11 @@ def _bound(ratio: str | float) -> float:
 class UsesVideoSizes(UsesVideos):
     """Lets an op measure videos as they are shown. Data-Juicer measures them as they are coded."""
 
-    apply_rotation: bool = False
+    apply_rotation: bool = Field(
+        default=False,
+        description="Whether sizes are those that a player shows, instead of the coded ones. "
+        "Finding out decodes one frame.",
+    )
 
     def _size_of(self, video: LoadedVideo) -> tuple[int, int]:
         size = video.width, video.height
@@ -53,7 +57,6 @@ class VideoAspectRatioFilter(UsesVideoSizes, MediaFilter):
 
     Width over height must lie from `min_ratio` to `max_ratio`, written like `9/16`, `"16:9"` or
     `1.78`. The size is the coded one, or with `apply_rotation` the one that a player shows.
-    `any_or_all` says whether one video must pass, or every one.
 
     As in Data-Juicer, the ratio is rounded to ten decimals for the test, so a 16:9 video is just
     above `max_ratio: 16/9`. Write `1.78` to keep it.
@@ -62,8 +65,14 @@ class VideoAspectRatioFilter(UsesVideoSizes, MediaFilter):
     cost = 20.0
     bounds = (Bounds("video_aspect_ratios", "min_ratio", "max_ratio"),)
 
-    min_ratio: Ratio = "9/21"
-    max_ratio: Ratio = "21/9"
+    min_ratio: Ratio = Field(
+        default="9/21",
+        description="The lowest width over height that passes, written like `9/16` or `0.56`.",
+    )
+    max_ratio: Ratio = Field(
+        default="21/9",
+        description="The highest width over height that passes, written like `16/9` or `1.78`.",
+    )
 
     @model_validator(mode="after")
     def _ratios_are_in_order(self) -> Self:
@@ -86,14 +95,16 @@ class VideoAspectRatioFilter(UsesVideoSizes, MediaFilter):
 class VideoDurationFilter(UsesVideos, DurationFilter):
     """Keep rows by the length of their videos.
 
-    `min_duration` and `max_duration` are seconds. `any_or_all` says whether one video must pass,
-    or every one. PyAV reads the length under either `video_backend`; `ffmpeg` rounds it to six
-    decimals, as ffprobe does.
+    `min_duration` and `max_duration` are seconds.
     """
 
     bounds = (Bounds("video_duration", "min_duration", "max_duration"),)
 
-    video_backend: Backend = "ffmpeg"
+    video_backend: Backend = Field(
+        default="ffmpeg",
+        description="PyAV reads the length under either value. `ffmpeg` rounds it to six "
+        "decimals, as ffprobe does.",
+    )
 
     def compute_stats(self, row: Row) -> Stats:
         exact = [video.duration for video in row[self.videos]]
@@ -107,7 +118,6 @@ class VideoResolutionFilter(UsesVideoSizes, ShapeFilter):
 
     A video must be `min_width` to `max_width` pixels wide and `min_height` to `max_height` high.
     The size is the coded one, or with `apply_rotation` the one that a player shows.
-    `any_or_all` says whether one video must pass, or every one.
     """
 
     cost = 20.0

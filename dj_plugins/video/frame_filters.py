@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
+from pydantic import Field
 
 from dj_core import Bounds, Row, Stats
-from dj_plugins.media.filters import MediaFilter, Reduction, reduced
+from dj_plugins.media import MediaFilter, Reduction, reduced
 from dj_plugins.video.loaded import Frame
 from dj_plugins.video.sampled import Sampling, UsesFrames
 
@@ -21,9 +22,14 @@ class FrameFilter(UsesFrames, MediaFilter):
     cost = 100.0
 
     frame_sampling_method: Sampling = "uniform"
-    reduce_mode: Reduction = "avg"
+    reduce_mode: Reduction = Field(
+        default="avg",
+        description="Whether a video's score is the mean, the highest or the lowest of its "
+        "frames' scores.",
+    )
 
     def measure(self, frames: Iterable[Frame]) -> Iterator[float]:
+        """Yield the scores of one video's frames, for the first stat of `bounds`."""
         raise NotImplementedError
 
     def compute_stats(self, row: Row) -> Stats:
@@ -35,15 +41,15 @@ class VideoBlurFilter(FrameFilter):
     """Drop rows whose videos are blurred.
 
     Sharpness is the variance of the Laplacian of a frame's luma (0 to 255), and must lie from
-    `min_sharpness` to `max_sharpness`. It depends on the resolution. `frame_sampling_method` and
-    `frame_num` pick the frames, `reduce_mode` (`avg`, `max` or `min`) joins their scores, and
-    `any_or_all` says whether one video must pass, or every one.
+    `min_sharpness` to `max_sharpness`. It depends on the resolution.
     """
 
     bounds = (Bounds("video_sharpness", "min_sharpness", "max_sharpness"),)
 
-    min_sharpness: float = 20
-    max_sharpness: float = sys.float_info.max
+    min_sharpness: float = Field(default=20, description="The lowest sharpness that passes.")
+    max_sharpness: float = Field(
+        default=sys.float_info.max, description="The highest sharpness that passes."
+    )
 
     def measure(self, frames: Iterable[Frame]) -> Iterator[float]:
         for frame in frames:
@@ -59,15 +65,19 @@ class VideoBrightnessFilter(FrameFilter):
     """Drop rows whose videos are too dark or too bright.
 
     Brightness is a frame's mean luma, from 0 (black) to 1 (white), and must lie from
-    `min_brightness` to `max_brightness`. `frame_sampling_method` and `frame_num` pick the frames,
-    `reduce_mode` (`avg`, `max` or `min`) joins their scores, and `any_or_all` says whether one
-    video must pass, or every one.
+    `min_brightness` to `max_brightness`.
     """
 
     bounds = (Bounds("video_brightness", "min_brightness", "max_brightness"),)
 
-    min_brightness: float = 0.08
-    max_brightness: float = 0.92
+    min_brightness: float = Field(
+        default=0.08,
+        description="The lowest brightness that passes, from 0 for black to 1 for white.",
+    )
+    max_brightness: float = Field(
+        default=0.92,
+        description="The highest brightness that passes, from 0 for black to 1 for white.",
+    )
 
     def measure(self, frames: Iterable[Frame]) -> Iterator[float]:
         return (float(frame.grey.mean()) / _WHITE for frame in frames)
@@ -78,14 +88,16 @@ class VideoStaticFilter(FrameFilter):
 
     Change is the mean absolute difference in luma between one sampled frame and the next, from 0
     to 1, and must lie from `min_change` to `max_change`. A single frame has none.
-    `frame_sampling_method` and `frame_num` pick the frames, `reduce_mode` (`avg`, `max` or `min`)
-    joins the differences, and `any_or_all` says whether one video must pass, or every one.
     """
 
     bounds = (Bounds("video_frame_change", "min_change", "max_change"),)
 
-    min_change: float = 0.01
-    max_change: float = 1.0
+    min_change: float = Field(
+        default=0.01, description="The least change between frames that passes, from 0 to 1."
+    )
+    max_change: float = Field(
+        default=1.0, description="The most change between frames that passes, from 0 to 1."
+    )
 
     def measure(self, frames: Iterable[Frame]) -> Iterator[float]:
         for earlier, later in pairwise(frames):

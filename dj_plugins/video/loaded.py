@@ -7,12 +7,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from pydantic import Field
 
 from dj_core import ReadsOptional, Row, Shared
-from dj_plugins.media.containers import format_of, is_indexed
-from dj_plugins.media.files import MediaError
-from dj_plugins.media.needs import require
-from dj_plugins.media.sources import LoadedFiles, PixelParams, files_of
+from dj_plugins.media import (
+    LoadedFiles,
+    MediaError,
+    PixelParams,
+    files_of,
+    format_of,
+    is_indexed,
+    require,
+)
 from dj_plugins.video.decoding import Decoder, Pixels, Timed, TimedFile, video_stream
 from dj_plugins.video.orientation import is_sideways
 from dj_plugins.video.timeline import frame_rate
@@ -146,7 +152,11 @@ class LoadedVideo(TimedFile):
 
 
 class VideoParams(PixelParams):
-    video_key: ReadsOptional[str] = "videos"
+    video_key: ReadsOptional[str] = Field(
+        default="videos",
+        description="The field with the videos: a path, bytes or `{bytes, path}`, alone or in a "
+        "list.",
+    )
 
 
 class LoadedVideos(VideoParams, LoadedFiles[LoadedVideo]):

@@ -10,9 +10,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from dj_core import Bounds, ReadsOptional, Row, Stats
-from dj_plugins.image.loaded import LoadedImage
-from dj_plugins.media.filters import MediaFilter
-from dj_plugins.media.needs import require, thread_share
+from dj_plugins.image import LoadedImage
+from dj_plugins.media import MediaFilter, require, thread_share
 from dj_plugins.video.decoding import Decoder, Pixels
 from dj_plugins.video.loaded import LoadedVideo, UsesVideos
 from dj_plugins.video.sampled import as_frames, stored_frames
@@ -26,37 +25,76 @@ class VideoMotionScoreFilter(UsesVideos, MediaFilter):
 
     The score is the mean length, in pixels, of the Farneback optical flow between frames taken at
     `sampling_fps`, and must lie from `min_score` to `max_score`. A video of one frame scores -1.
-    `relative` divides by the frame's diagonal. `size` (the short edge, or both edges), `max_size`
-    (the long edge) and `divisible` resize the frames first. `any_or_all` says whether one video
-    must pass, or every one.
-
-    `frame_field` names frames that were extracted earlier, at `original_fps`.
-    `if_output_optical_flow` adds the flow itself, which is large, as the stat `optical_flow_key`.
-    `pyr_scale`, `levels`, `winsize`, `iterations`, `poly_n`, `poly_sigma` and `flags` go to OpenCV.
     """
 
     cost = 20_000.0
     forkable = False
     bounds = (Bounds("video_motion_score", "min_score", "max_score"),)
 
-    min_score: float = 0.25
-    max_score: float = sys.float_info.max
-    frame_field: ReadsOptional[str | None] = None
-    sampling_fps: PositiveFloat = 2
-    original_fps: PositiveFloat | None = None
-    size: PositiveInt | tuple[PositiveInt] | tuple[PositiveInt, PositiveInt] | None = None
-    max_size: PositiveInt | None = None
-    divisible: PositiveInt = 1
-    relative: bool = False
-    if_output_optical_flow: bool = False
-    optical_flow_key: str = "video_optical_flow"
-    pyr_scale: float = Field(0.5, gt=0, lt=1)
-    levels: PositiveInt = 3
-    winsize: PositiveInt = 15
-    iterations: PositiveInt = 3
-    poly_n: PositiveInt = 5
-    poly_sigma: float = 1.2
-    flags: int = 0
+    min_score: float = Field(default=0.25, description="The lowest score that passes.")
+    max_score: float = Field(
+        default=sys.float_info.max, description="The highest score that passes."
+    )
+    frame_field: ReadsOptional[str | None] = Field(
+        default=None,
+        description="A field with a list of images for each video, which are used in place of its "
+        "frames where a row has them.",
+    )
+    sampling_fps: PositiveFloat = Field(
+        default=2, description="How many frames a second are compared."
+    )
+    original_fps: PositiveFloat | None = Field(
+        default=None,
+        description="The rate of the frames in `frame_field`. Without it, all of them are "
+        "compared.",
+    )
+    size: PositiveInt | tuple[PositiveInt] | tuple[PositiveInt, PositiveInt] | None = Field(
+        default=None,
+        description="The length of the short edge, or of both edges, to which frames are resized "
+        "first.",
+    )
+    max_size: PositiveInt | None = Field(
+        default=None, description="The most pixels that the long edge of a resized frame may have."
+    )
+    divisible: PositiveInt = Field(
+        default=1, description="The edges of a frame are rounded down to multiples of this number."
+    )
+    relative: bool = Field(
+        default=False,
+        description="Whether the score is divided by the length of the frame's diagonal.",
+    )
+    if_output_optical_flow: bool = Field(
+        default=False, description="Whether to add the flow itself, which is large, to the stats."
+    )
+    optical_flow_key: str = Field(
+        default="video_optical_flow", description="The name of the stat that holds the flow."
+    )
+    pyr_scale: float = Field(
+        default=0.5,
+        gt=0,
+        lt=1,
+        description="The size of each layer of OpenCV's image pyramid, as a share of the one "
+        "before.",
+    )
+    levels: PositiveInt = Field(default=3, description="The number of layers in the image pyramid.")
+    winsize: PositiveInt = Field(
+        default=15, description="The width in pixels of the window over which the flow is averaged."
+    )
+    iterations: PositiveInt = Field(
+        default=3, description="The number of rounds at each layer of the pyramid."
+    )
+    poly_n: PositiveInt = Field(
+        default=5,
+        description="The size of the neighbourhood to which a polynomial is fitted at each pixel.",
+    )
+    poly_sigma: float = Field(
+        default=1.2, description="The standard deviation of the Gaussian that smooths that fit."
+    )
+    flags: int = Field(
+        default=0,
+        description="OpenCV's flags for `calcOpticalFlowFarneback`, such as 256 for a Gaussian "
+        "window.",
+    )
 
     def preflight(self) -> None:
         require(self.entry_name, "media", "cv2")

@@ -1,36 +1,44 @@
 """Resizing videos."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from dj_core import Access, Mapped, Row
-from dj_plugins.media.filters import UNLIMITED
-from dj_plugins.media.replacing import SOURCE_FILE, ReplacingMapper
-from dj_plugins.media.sources import listed
-from dj_plugins.video.encoding import output_suffix, transcode
+from dj_core import Mapped, Row
+from dj_plugins.media import UNLIMITED, NewMedia, ReplacingMapper
+from dj_plugins.video.encoding import encode_video
 from dj_plugins.video.filters import UsesVideoSizes
+from dj_plugins.video.loaded import LoadedVideo
 
 
 class VideoResizeResolutionMapper(UsesVideoSizes, ReplacingMapper):
-    """Resize the videos that are outside a range of sizes, into new files.
+    """Resize the videos that are outside a range of sizes.
 
     A video is scaled to be `min_width` to `max_width` pixels wide and `min_height` to `max_height`
-    high. Where that cannot keep its shape, `force_original_aspect_ratio` restores the shape by a
-    `decrease` or an `increase` of one edge, and edges are then multiples of `force_divisible_by`;
-    under `disable` they are even. New files go to `save_dir`, or to a folder beside the source.
-
-    Sizes are the coded ones, or with `apply_rotation` those that a player shows. A new file keeps
-    the rotation of its source.
+    high. It keeps its sound and its rotation.
     """
 
-    min_width: int = 1
-    max_width: PositiveInt = UNLIMITED
-    min_height: int = 1
-    max_height: PositiveInt = UNLIMITED
-    force_original_aspect_ratio: Literal["disable", "decrease", "increase"] = "disable"
-    force_divisible_by: PositiveInt = 2
+    min_width: int = Field(
+        default=1, description="A narrower video is enlarged to this many pixels."
+    )
+    max_width: PositiveInt = Field(
+        default=UNLIMITED, description="A wider video is reduced to this many pixels."
+    )
+    min_height: int = Field(default=1, description="A lower video is enlarged to this many pixels.")
+    max_height: PositiveInt = Field(
+        default=UNLIMITED, description="A higher video is reduced to this many pixels."
+    )
+    force_original_aspect_ratio: Literal["disable", "decrease", "increase"] = Field(
+        default="disable",
+        description="Where the limits cannot keep a video's shape, `decrease` or `increase` "
+        "restores it by changing one edge, and `disable` lets it change.",
+    )
+    force_divisible_by: PositiveInt = Field(
+        default=2,
+        description="The even number of which both edges are multiples, unless "
+        "`force_original_aspect_ratio` is `disable`, which only makes them even.",
+    )
 
     @model_validator(mode="after")
     def _edges_are_even(self) -> Self:
@@ -38,25 +46,16 @@ class VideoResizeResolutionMapper(UsesVideoSizes, ReplacingMapper):
             raise ValueError(f"force_divisible_by is {self.force_divisible_by}; make it even")
         return self
 
-    def declared_access(self) -> Access:
-        return super().declared_access() | Access.of(writes=[self.video_key])
-
     def process(self, row: Row) -> Mapped:
-        videos = row[self.videos]
-        entries = list(listed(row.get(self.video_key)))
-        update: dict[str, Any] = {}
-        for at, video in enumerate(videos):
-            if (size := self.new_size(*self._size_of(video))) is not None:
-                if self.apply_rotation and video.is_sideways:
-                    size = size[1], size[0]
-                video.check_pixels(*size)
-                path = self.new_path(video, row, self.save_dir, output_suffix(video))
-                if not transcode(video, path, size):
-                    raise video.undecodable()
-                entries[at] = self._entry_like(entries[at], path)
-                update[self.video_key] = self._field_like(row.get(self.video_key), entries)
-                update[SOURCE_FILE] = self.origins(row, videos)
-        return update
+        return self.replace_files(row, row[self.videos], self._resized)
+
+    def _resized(self, video: LoadedVideo) -> NewMedia | None:
+        if (size := self.new_size(*self._size_of(video))) is None:
+            return None
+        if self.apply_rotation and video.is_sideways:
+            size = size[1], size[0]
+        video.check_pixels(*size)
+        return encode_video(video, size=size)
 
     def new_size(self, width: float, height: float) -> tuple[int, int] | None:
         """Return the size to scale to, or `None` for a size that is in range."""

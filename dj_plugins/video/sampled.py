@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from dj_core import InterVar, ReadsOptional, Row, Shared
-from dj_plugins.image.loaded import LoadedImage
-from dj_plugins.media.budget import DECODED
-from dj_plugins.media.sources import files_of, listed
+from dj_plugins.image import LoadedImage
+from dj_plugins.media import DECODED, files_of, listed
 from dj_plugins.video.loaded import Frame, LoadedVideo, UsesVideos, VideoParams
 
 Sampling = Literal["all_keyframes", "uniform"]
@@ -81,9 +80,21 @@ def as_frames(images: Iterable[LoadedImage]) -> Iterator[Frame]:
 
 
 class FrameParams(VideoParams):
-    frame_sampling_method: Sampling = "all_keyframes"
-    frame_num: PositiveInt = 3
-    frame_field: ReadsOptional[str | None] = None
+    frame_sampling_method: Sampling = Field(
+        default="all_keyframes",
+        description="`all_keyframes` takes a video's key frames, and `uniform` takes `frame_num` "
+        "evenly spaced ones.",
+    )
+    frame_num: PositiveInt = Field(
+        default=3,
+        description="How many frames `uniform` takes, and the most that are taken from "
+        "`frame_field`. A single one comes from the middle of a video.",
+    )
+    frame_field: ReadsOptional[str | None] = Field(
+        default=None,
+        description="A field with a list of images for each video, which are used in place of its "
+        "frames where a row has them.",
+    )
 
 
 class KeyedBySampling(FrameParams):

@@ -12,7 +12,7 @@ from fractions import Fraction
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from dj_plugins.media.containers import JOIN_PACKETS, demux, format_of
+from dj_plugins.media import JOIN_PACKETS, demux, format_of
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -40,6 +40,8 @@ class Timeline:
     """The time of each packet in the stream's time base. Empty for a format with an index."""
     in_display_order: bool = False
     """Whether the nth time belongs to the nth frame shown, instead of the nth packet stored."""
+    key_packets: Sequence[int] = ()
+    """The positions in `ticks` of the key frames."""
 
 
 class _Packet(NamedTuple):
@@ -107,7 +109,8 @@ def from_all_packets(container: "InputContainer", stream: Any) -> Timeline:
         ticks.extend(times[at] - origin for at in part)
         origins.append(origin * stream.time_base)
         end = max(ticks[at] + packets[at].duration for at in part)
-    return Timeline(end * stream.time_base, origins, ticks, in_display_order)
+    keys = array("q", (at for at, packet in enumerate(packets) if packet.is_keyframe))
+    return Timeline(end * stream.time_base, origins, ticks, in_display_order, keys)
 
 
 def _is_raw(stream: Any) -> bool:

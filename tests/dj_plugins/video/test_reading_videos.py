@@ -1,3 +1,4 @@
+import ctypes
 import gc
 from fractions import Fraction
 from pathlib import Path
@@ -229,3 +230,26 @@ def test_duplicates_ignore_the_sound(tmp_path, clips):
     mute = write_video(tmp_path / "mute.mp4", pan(35))
     rows = [{"videos": files} for files in ([clips["mp4"]], [mute], [clips["avi"]], [], [])]
     assert process(["video_deduplicator"], rows).rows == [rows[0], *rows[2:]]
+
+
+class HeapInfo(ctypes.Structure):
+    _fields_ = (
+        ("before", ctypes.c_size_t * 7),
+        ("used", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 2),
+    )
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc's mallinfo2")
+def test_seeking_leaks_no_memory(clips):
+    heap = ctypes.CDLL(None).mallinfo2
+    heap.restype = HeapInfo
+
+    def growth():
+        before, video = heap().used, LoadedVideo("a", clips["mp4"])
+        assert len(list(video.frames_at([Fraction(1)] * 500))) == 1
+        video.release()
+        return heap().used - before
+
+    # A dropped PyAV generator leaves about 150 bytes, and each of the 500 seeks uses one.
+    assert min(growth() for _ in range(4)) < 500 * 30
