@@ -127,6 +127,7 @@ from .contracts.graph import GraphNode as GraphNode
 from .contracts.graph import GraphEdge as GraphEdge
 
 # Extending the engine: Readers and writers
+from .contracts.formats import ArchiveWriter as ArchiveWriter
 from .contracts.formats import BadRow as BadRow
 from .contracts.formats import Chunk as Chunk
 from .contracts.formats import NewShard as NewShard

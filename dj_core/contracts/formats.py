@@ -196,6 +196,32 @@ class Writer(ABC):
                 return
 
 
+class ArchiveWriter(Writer):
+    """Writes a format in which named rows stand one after the other, as samples do in a tar file.
+
+    The engine cuts the shards, and gives a row whose name is that of the row before it another
+    name, such as `a-1`. It copies the rows at most once, and compresses a file as one stream.
+    """
+
+    ending: ClassVar[bytes] = b""
+    """The bytes that close every file."""
+
+    @abstractmethod
+    def encode_rows(self, rows: Rows) -> list[tuple[str, bytes]]:
+        """Returns each row's name and bytes. Raises `RowErrors` for rows that it cannot hold."""
+
+    @abstractmethod
+    def renamed(self, row: bytes, name: str) -> bytes:
+        """Returns the bytes of a row from `encode_rows`, under another name."""
+
+    def encode(self, rows: Rows) -> bytes:
+        return b"".join(data for _, data in self.encode_rows(rows))
+
+    def assemble(self, parts: Iterable[Path], out: BinaryIO) -> None:
+        super().assemble(parts, out)
+        out.write(self.ending)
+
+
 def append_file(path: Path, out: BinaryIO) -> None:
     with path.open("rb", buffering=0) as source:
         if sys.platform == "linux" and isinstance(out, io.BufferedWriter):

@@ -152,6 +152,8 @@ class Rows:
 
     records: Records
     edits: Edits = field(default_factory=dict)
+    children: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """For each row that came of a split, its number among its siblings, once for every split."""
 
     def __len__(self) -> int:
         return len(self.records)

@@ -164,7 +164,8 @@ class Driver:
         inputs = self._job.inputs
         if not (worth_probing(plan.body) and (rows := len(sample := head(inputs, SAMPLE_ROWS)))):
             return None, 0.0
-        row_bytes = sum(map(len, map(sample.records.as_read, range(rows)))) / rows
+        shown_bytes = sum(map(len, map(sample.records.as_read, range(rows))))
+        row_bytes = max(shown_bytes, sample.records.memory_size()) / rows
         is_all = rows < SAMPLE_ROWS and rows * row_bytes < ENOUGH_BYTES / 2
         in_all = rows if is_all else (inputs.size or math.inf) / max(row_bytes, 1)
         if not len(sample := affordable(plan.body, sample, max(in_all, rows) / workers)):

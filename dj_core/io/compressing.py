@@ -28,8 +28,13 @@ def compress(data: bytes, codec: str) -> bytes:
 
 
 @contextmanager
-def compressing(out: BinaryIO, codec: str | None, threads: int = 0) -> Iterator[BinaryIO]:
-    """Yields a file that compresses into `out`. Any number of threads above 0 gives equal bytes."""
+def compressing(
+    out: BinaryIO, codec: str | None, threads: int = 0, is_one_stream: bool = False
+) -> Iterator[BinaryIO]:
+    """Yields a file that compresses into `out`. Any number of threads above 0 gives equal bytes.
+
+    `is_one_stream` is for readers that stop after the first member, as Python's `tarfile` may.
+    """
     if codec is None:
         yield out
     elif codec == "zstd":
@@ -39,9 +44,26 @@ def compressing(out: BinaryIO, codec: str | None, threads: int = 0) -> Iterator[
         compressor = zstandard.ZstdCompressor(write_checksum=True, threads=threads)
         with compressor.stream_writer(out, closefd=False) as stream:
             yield cast(BinaryIO, stream)
+    elif is_one_stream:
+        with _stream(out, codec) as file:
+            yield file
     else:
         yield cast(BinaryIO, members := _Members(out, codec, max(threads, 1)))
         members.finish()
+
+
+def _stream(out: BinaryIO, codec: str) -> Any:
+    if codec == "gzip":
+        from isal import igzip
+
+        return igzip.IGzipFile("", "wb", fileobj=out, mtime=0)  # type: ignore[no-untyped-call]
+    if codec == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(out, "wb")
+    import lzma
+
+    return lzma.LZMAFile(out, "wb", preset=3)
 
 
 class _Members(io.RawIOBase):

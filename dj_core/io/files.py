@@ -17,6 +17,7 @@ from dj_core.io import compression, pipes
 from dj_core.io.compression import DamagedFile
 from dj_core.io.names import split_name
 from dj_core.io.remote import Store, is_url
+from dj_core.io.sources import walk
 from dj_core.recipe.io_settings import IoSettings
 
 _HEAD_BYTES = 64 << 10
@@ -80,7 +81,9 @@ class InputFile:
         return self.options.format or split_name(self.name)[1]
 
     def sniff(self) -> str | None:
-        """Returns `parquet`, `arrow` or `jsonl`, if the first bytes show that."""
+        """Returns `parquet`, `arrow`, `tar` or `jsonl`, if the first bytes show that."""
+        if self._plain_head.startswith((b"ustar\0", b"ustar  \0"), 257):
+            return "tar"
         if self._plain_head.startswith(b"PAR1"):
             return "parquet"
         if self._plain_head.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
@@ -130,6 +133,12 @@ class InputFile:
         """Returns the number of stored bytes."""
         with self.open() as source:
             return source.seek(0, os.SEEK_END)
+
+    def files_inside(self) -> dict[str, int]:
+        """Returns the size of each file in this folder by its path there, sorted, to any depth."""
+        entries = self._store.listing()[0] if self._store else sorted(walk(self._path))
+        start = len((self.name if self._store else self._path).rstrip("/")) + 1
+        return {entry.name[start:].lstrip("/"): entry.size for entry in entries}
 
     @cached_property
     def _stored_head(self) -> bytes:

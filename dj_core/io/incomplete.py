@@ -32,7 +32,10 @@ def refuse_if_incomplete(
     `files` are what `pattern`, which may be a plain name, matches in the folder `root`.
     """
     if is_url(root):
-        markers = _remote_markers(root, "" if is_folder else pattern, settings)
+        are_named = len(files) > 1 and not is_glob(pattern)
+        markers = _remote_markers(
+            root, "" if is_folder else "*" if are_named else pattern, settings
+        )
     else:
         markers = _local_markers({root} if is_folder else {root, *map(os.path.dirname, files)})
     listed = [file for file in files if _WORD in file]

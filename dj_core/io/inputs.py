@@ -16,7 +16,7 @@ from dj_core.io.pipes import close_pipe, is_pipe
 from dj_core.io.remote import Entry, is_url
 from dj_core.io.sampling import Draw, shares
 from dj_core.io.selection import DataFile, FileChooser
-from dj_core.io.sources import Listing, configs_of, list_path, refuse_if_changed
+from dj_core.io.sources import Listing, configs_of, list_paths, refuse_if_changed
 from dj_core.packs.registry import Registry
 from dj_core.recipe.io_settings import DatasetConfig, DatasetMix
 from dj_core.recipe.settings import Settings
@@ -29,7 +29,7 @@ _TRIAL_PIECE_BYTES = 256 << 10
 class _Source:
     config: DatasetConfig
     files: list[DataFile]
-    listing: Listing | None = None
+    listings: Sequence[Listing] = ()
 
     def pieces(self, piece_bytes: int) -> Iterator[Piece]:
         for file in self.files:
@@ -39,7 +39,7 @@ class _Source:
     @cached_property
     def workers_can_read(self) -> bool:
         """False for a pipe, a service, and a reader that cannot be sent to another process."""
-        if self.listing is None or is_pipe(self.config.path):
+        if not self.listings or is_pipe(self.config.path):
             return False
         try:
             cloudpickle.dumps({id(file.reader): file.reader for file in self.files})
@@ -74,7 +74,7 @@ class Inputs:
             raise
         self._entries = [file.entry for file in files]
         self.formats = {file.format for file in files}
-        self.listings = [source.listing for source in self._sources if source.listing]
+        self.listings = [listing for source in self._sources for listing in source.listings]
         self.size = sum(part.size for part in self._draws or self._entries)
         """Bytes in all, which the pieces' sizes add up to; 0 if that is unknown."""
 
@@ -110,7 +110,7 @@ class Inputs:
             else:
                 yield from source.pieces(piece_bytes)
         for source in self._sources:
-            if source.listing and (self._draws or not source.workers_can_read):
+            if source.listings and (self._draws or not source.workers_can_read):
                 for file in source.files:
                     refuse_if_changed(file.entry, self.settings)
 
@@ -139,10 +139,9 @@ class Inputs:
                 f"'{config.path}' takes no {', '.join(extra)}; "
                 "options of its file system go under storage_options"
             )
-        listing = list_path(config.path, settings)
-        return _Source(
-            config, FileChooser(settings, self.registry).choose(listing, config.path), listing
-        )
+        listings, chooser = list_paths(config.path, settings), FileChooser(settings, self.registry)
+        files = [file for listing in listings for file in chooser.choose(listing, config.path)]
+        return _Source(config, files, listings)
 
     def _service(self, config: DatasetConfig, service: str) -> _Source:
         """A dataset that a pack loads by name. Its reader sees only this source in `dataset`."""
@@ -159,7 +158,7 @@ class Inputs:
     def _check(self) -> None:
         for source in self._sources:
             # Workers check the other files, before they process any.
-            if source.listing and not is_url((first := source.files[0]).entry.name):
+            if source.listings and not is_url((first := source.files[0]).entry.name):
                 first.reader.check(first.entry.name)
             for validator in self.settings.validators:
                 problems = self.registry.ask("dj_validator", config=validator.model_dump())

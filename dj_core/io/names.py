@@ -6,6 +6,7 @@ from dj_core.io.compression import SUFFIXES as COMPRESSED
 
 JSON_FORMATS = frozenset({"jsonl", "json", "ndjson", "jsonlines", "ldjson"})
 STATS_ENDING = "_stats.jsonl"
+_PACKED_TARS = {".tgz": "gz", ".tzst": "zst", ".tbz2": "bz2", ".txz": "xz"}
 
 
 def split_name(name: str) -> tuple[str, str, str]:
@@ -13,6 +14,8 @@ def split_name(name: str) -> tuple[str, str, str]:
     if name.startswith(("http://", "https://")):
         name = name.partition("?")[0]
     stem, last = os.path.splitext(name)
+    if packed := _PACKED_TARS.get(last.lower()):
+        return stem, "tar", packed
     if last[1:].lower() not in COMPRESSED:
         return stem, last[1:].lower(), ""
     stem, inner = os.path.splitext(stem)

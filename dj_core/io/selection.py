@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+import xxhash
+
 from dj_core.contracts.errors import UsageError
 from dj_core.contracts.formats import Reader
 from dj_core.io import side_files
@@ -16,7 +18,7 @@ from dj_core.io.jsonl_reader import JsonlReader
 from dj_core.io.names import JSON_FORMATS, split_name
 from dj_core.io.partitions import PartitionReader, partition_types
 from dj_core.io.remote import Entry
-from dj_core.io.sources import Listing
+from dj_core.io.sources import FOLDER_VERSION, Listing, is_versioned_file
 from dj_core.packs.registry import Registry
 from dj_core.recipe.settings import Settings
 
@@ -53,8 +55,12 @@ class FileChooser:
 
     def _data_files(self, listing: Listing, path: str) -> list[DataFile]:
         entries = listing.entries
+        laid_out: list[DataFile] = []
         if listing.pattern is not None:
-            entries = self._without_side_files(entries, listing.root)
+            entries = [e for e in entries if not side_files.NEVER_DATA.search(_below(e, listing))]
+            if listing.pattern.endswith("*"):
+                laid_out, entries = self._laid_out(entries)
+            entries = self._without_side_files(entries, listing)
         if suffixes := tuple(f".{s.lower().lstrip('.')}" for s in self.settings.suffixes):
             entries = [entry for entry in entries if _ends_with(entry.name, suffixes)]
             if not entries:
@@ -62,11 +68,31 @@ class FileChooser:
             return [self._named(entry) or self._sniffed(entry, "txt") for entry in entries]
         if listing.pattern is None:
             return [self._named(entry) or self._sniffed(entry) for entry in entries]
-        return self._data_among(entries, path, every=not listing.pattern.endswith("*"))
+        return self._data_among(entries, path, not listing.pattern.endswith("*"), laid_out)
+
+    def _laid_out(self, entries: list[Entry]) -> tuple[list[DataFile], list[Entry]]:
+        """Returns the inputs that a plugin knows by the folder's layout, and the other files."""
+        settings = self.settings
+        if settings.suffixes or settings.read_options.format:
+            return [], entries
+        if all(split_name(entry.name)[1] in JSON_FORMATS for entry in entries):
+            return [], entries
+        sizes = {entry.name: entry.size for entry in entries}
+        layout = self.registry.ask("dj_folder_layout", files=sizes, settings=settings) or {}
+        others, inside = [], dict[str, list[Entry]]()
+        for entry in entries:
+            owner = entry.name if entry.name in layout else entry.name.rpartition("/")[0]
+            (inside.setdefault(owner, []) if owner in layout else others).append(entry)
+        files = []
+        for name, own in inside.items():
+            if (format := layout[name]) is not None:
+                entry = own[0] if own[0].name == name else _folder_entry(name, own)
+                files.append(self._read_as(entry, format)._replace(is_fallback=False))
+        return files, others
 
     def _refuse_placeholders(self, entries: list[Entry]) -> None:
         """Finds empty archives and most Git LFS pointers now, and not hours into the run."""
-        tiny = [e for e in entries if e.size < LFS_POINTER_BYTES and e.version is not None]
+        tiny = [e for e in entries if e.size < LFS_POINTER_BYTES and is_versioned_file(e)]
         for entry in tiny:
             # A server need not state a file's size.
             if not entry.size and not entry.name.startswith(("http://", "https://")):
@@ -74,9 +100,14 @@ class FileChooser:
         for entry in islice((entry for entry in tiny if entry.size), _TINY_FILES_TO_OPEN):
             InputFile(entry.name, self.settings).sniff()
 
-    def _data_among(self, entries: list[Entry], path: str, every: bool) -> list[DataFile]:
+    def _data_among(
+        self, entries: list[Entry], path: str, every: bool, laid_out: list[DataFile]
+    ) -> list[DataFile]:
         """Takes text files beside structured ones for notes, unless a glob asks for them."""
         known = [file for entry in entries if (file := self._named(entry))]
+        if laid_out:
+            known = sorted([*known, *laid_out], key=lambda file: file.entry.name)
+            entries = [*entries, *(file.entry for file in laid_out)]
         structured = [file for file in known if every or not file.is_fallback]
         if entries and (not known or every):
             named = {file.entry: file for file in known}
@@ -91,14 +122,12 @@ class FileChooser:
             _log.warning(message, len(skipped), path, listed)
         return chosen
 
-    def _without_side_files(self, entries: list[Entry], root: str) -> list[Entry]:
+    def _without_side_files(self, entries: list[Entry], listing: Listing) -> list[Entry]:
         kept: list[Entry] = []
         summaries: list[Entry] = []
         text_field = self.settings.text_keys[0].partition(".")[0]
         for entry in entries:
-            name = "/" + entry.name.removeprefix(root).removeprefix("./")
-            if side_files.NEVER_DATA.search(name):
-                continue
+            name = _below(entry, listing)
             if "_stats." in name and side_files.STATS_NAME.search(name):
                 source = InputFile(entry.name, self.settings)
                 if not source.head or side_files.holds_only_stats(source):
@@ -122,11 +151,16 @@ class FileChooser:
     def _sniffed(self, entry: Entry, fallback: str = "") -> DataFile:
         named = self.settings.read_options.format
         format = named or InputFile(entry.name, self.settings).sniff() or fallback
+        return self._read_as(entry, format)
+
+    def _read_as(self, entry: Entry, format: str) -> DataFile:
         if not format or (file := self.as_format(entry, format)) is None:
-            problem = f"no reader knows the format '{named}'" if named else "its format is unknown"
+            problem = (
+                f"no reader knows the format '{format}'" if format else "its format is unknown"
+            )
             raise UsageError(
                 f"cannot read '{entry.name}': {problem}. Set read_options: {{format: ...}} to "
-                "jsonl, parquet, arrow, csv, tsv or txt."
+                "jsonl, parquet, arrow, csv, tsv, tar or txt."
                 + self.registry.broken_plugins("dj_reader")
             )
         return file
@@ -159,6 +193,17 @@ class FileChooser:
             if type(last) is type(reader) and vars(last) == vars(reader):
                 reader = last
         return reader, is_fallback
+
+
+def _below(entry: Entry, listing: Listing) -> str:
+    return "/" + entry.name.removeprefix(listing.root).removeprefix("./")
+
+
+def _folder_entry(name: str, files: list[Entry]) -> Entry:
+    """Describes a folder that a reader takes as one input."""
+    digest = xxhash.xxh3_128_hexdigest(ascii(files).encode())
+    version = FOLDER_VERSION + digest if all(file.version for file in files) else None
+    return Entry(name, sum(file.size for file in files), version)
 
 
 def _with_partitions(files: list[DataFile], root: str) -> list[DataFile]:

@@ -7,9 +7,10 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, islice, takewhile
 
 from dj_core.contracts.errors import DjError, UsageError, did_you_mean
+from dj_core.io.braces import expanded, has_braces
 from dj_core.io.incomplete import refuse_if_incomplete
 from dj_core.io.names import is_glob
 from dj_core.io.pipes import is_pipe
@@ -17,6 +18,10 @@ from dj_core.io.remote import Entry, Store, is_url, localized
 from dj_core.recipe.io_settings import DatasetConfig, IoSettings
 
 _log = logging.getLogger("dj")
+
+FOLDER_VERSION = "folder "
+_REQUESTS_AT_ONCE = 8
+_PATHS_PER_ROUND = 64
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Listing:
     root: str
     """The folder that the entries' names all start with."""
     pattern: str | None = None
-    """The glob below `root`, which is `**` for a folder. It is `None` for a single file."""
+    """The glob below `root`, which is `**` for a folder. It is `None` for files that are named."""
 
 
 def configs_of(settings: IoSettings) -> list[DatasetConfig]:
@@ -44,7 +49,9 @@ def configs_of(settings: IoSettings) -> list[DatasetConfig]:
 
 def _exists(path: str) -> bool:
     path = localized(path)
-    return os.path.lexists(path) or next(glob.iglob(path, recursive=True), None) is not None
+    if os.path.lexists(path) or next(glob.iglob(path, recursive=True), None) is not None:
+        return True
+    return has_braces(path) and os.path.lexists(next(expanded(path)))
 
 
 def _is_weight(word: str) -> bool:
@@ -62,7 +69,7 @@ def _paths(text: str) -> list[str]:
     except ValueError:
         return [text]
     paths = [word for word in words if not _is_weight(word)]
-    if not any(is_url(path) or _exists(path) for path in paths):
+    if not any(is_url(path) or has_braces(path) or _exists(path) for path in paths):
         return [text]
     if len(paths) < len(words):
         _log.warning(
@@ -70,6 +77,54 @@ def _paths(text: str) -> list[str]:
             "use dataset: with configs and max_sample_num."
         )
     return paths
+
+
+def list_paths(path: str, settings: IoSettings) -> list[Listing]:
+    """Lists each path that the braces stand for, unless something has that very name."""
+    path = localized(path)
+    if not has_braces(path) or (not is_url(path) and os.path.lexists(path)):
+        return [list_path(path, settings)]
+    listings: list[Listing] = []
+    try:
+        for root, named in groupby(_members(path, settings), _folder_of_named_file):
+            if root is None:
+                listings += [list_path(own, settings) for own, _ in named]
+                continue
+            entries = [entry for _, entry in named if entry]
+            names = [entry.name for entry in entries]
+            refuse_if_incomplete(root, os.path.basename(names[0]), names, settings)
+            listings.append(Listing(entries, root))
+    except UsageError as error:
+        if not listings and is_url(path):
+            with suppress(UsageError):
+                return [list_path(path, settings)]
+        raise UsageError(f"in '{path}': {error}") from None
+    return listings
+
+
+def _members(path: str, settings: IoSettings) -> Iterator[tuple[str, Entry | None]]:
+    """Yields each path of the braces, with its entry if it is a file."""
+    paths = expanded(path)
+    if not is_url(path):
+        yield from ((own, _entry(own) if os.path.isfile(own) else None) for own in paths)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    def entry_of(url: str) -> Entry | None:
+        store = Store(url, settings.storage_options)
+        is_pattern = "*" in url.partition("?")[0] if store.protocol == "http" else is_glob(url)
+        entry = None if is_pattern else store.entry(UsageError)
+        # A folder on an object store has no version.
+        return entry if entry and (entry.version or store.protocol == "http") else None
+
+    while some := list(islice(paths, _PATHS_PER_ROUND)):
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            entries = list(pool.map(entry_of, some))
+        yield from zip(some, entries, strict=True)
+
+
+def _folder_of_named_file(member: tuple[str, Entry | None]) -> str | None:
+    return os.path.dirname(member[0].partition("?")[0]) if member[1] else None
 
 
 def list_path(path: str, settings: IoSettings) -> Listing:
@@ -96,13 +151,13 @@ def _remote_listing(url: str, settings: IoSettings) -> Listing:
 
 def _local_listing(path: str) -> Listing:
     if os.path.isdir(path):
-        return Listing(sorted(_walk(path, frozenset())), path, "**")
+        return Listing(sorted(walk(path)), path, "**")
     if os.path.exists(path):
         return Listing([_entry(path)], os.path.dirname(path))
     if not is_glob(path):
         return Listing([_entry(path)] if os.path.lexists(path) else [], os.path.dirname(path))
     matches = glob.glob(path, recursive=True)
-    found = {entry for match in matches for entry in _walk(match, frozenset())}
+    found = {entry for match in matches for entry in walk(match)}
     return Listing(sorted(found), *_split_glob(path))
 
 
@@ -130,9 +185,14 @@ def _entry(path: str) -> Entry:
     return Entry(path, status.st_size, str(status.st_mtime_ns))
 
 
+def is_versioned_file(entry: Entry) -> bool:
+    return entry.version is not None and not entry.version.startswith(FOLDER_VERSION)
+
+
 def refuse_if_changed(entry: Entry, settings: IoSettings) -> None:
     """Raises `DjError` if a file is not as it was when the input was listed."""
-    if entry.version is None:
+    # A folder that is read as one input has many tasks, and each would have to list all of it.
+    if not is_versioned_file(entry):
         return
     if is_url(entry.name):
         if Store(entry.name, settings.storage_options).entry() == entry:
@@ -147,7 +207,7 @@ def refuse_if_changed(entry: Entry, settings: IoSettings) -> None:
     )
 
 
-def _walk(path: str, above: frozenset[str]) -> Iterator[Entry]:
+def walk(path: str, above: frozenset[str] = frozenset()) -> Iterator[Entry]:
     """Yields the files at or under a path. It follows links, except those that form a loop."""
     if not os.path.isdir(path):
         entry = _entry(path)
@@ -164,4 +224,4 @@ def _walk(path: str, above: frozenset[str]) -> Iterator[Entry]:
             if child.is_file(follow_symlinks=False):
                 yield _entry(child.path)
             else:
-                yield from _walk(child.path, above | {real})
+                yield from walk(child.path, above | {real})

@@ -30,6 +30,7 @@ TOPICS = {
     "dj_writer": "format",
     "dj_fallback_reader": "format",
     "dj_fallback_writer": "format",
+    "dj_folder_layout": "format",
     "dj_validator": "format",
     "dj_dataset_card": "card",
     "dj_executor": "executor",
@@ -67,6 +68,18 @@ def dj_fallback_reader(format: str, settings: "Settings") -> "Reader | None":
 @_hookspec
 def dj_fallback_writer(format: str, settings: "Settings") -> "Writer | None":
     """A writer for a format that no `dj_writer` has taken, or for `json`."""
+
+
+@_hookspec
+def dj_folder_layout(
+    files: "Mapping[str, int]", settings: "Settings"
+) -> "Mapping[str, str | None] | None":
+    """Say which files of an input folder are data, if this plugin knows how they are laid out.
+
+    `files` has the size of each, by its path. Return a format for each path to read, and `None`
+    for each to skip; the usual rules decide on the rest. The path of a folder stands for the files
+    directly in it, and its reader is given the folder. Folders of JSON alone are not asked about.
+    """
 
 
 @_hookspec

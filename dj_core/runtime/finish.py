@@ -28,7 +28,7 @@ def output_rows(batch: RowBatch, keep_stats: bool) -> Rows:
             for slot, edit in edits.items()
             if (kept := {name: value for name, value in edit.items() if name not in SIDE_FIELDS})
         }
-    return Rows(batch.records, edits)
+    return Rows(batch.records, edits, batch.children)
 
 
 def side_rows(batch: RowBatch) -> list[dict[str, Any]]:

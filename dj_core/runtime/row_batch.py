@@ -1,5 +1,6 @@
 """A batch of rows on its way through a plan."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -61,6 +62,9 @@ class RowBatch:
     Each row has a slot, which never moves: dropping a row only takes its slot out of a list of
     live ones, and the children of a row get new slots at the end.
     """
+
+    children: Mapping[int, tuple[int, ...]] = {}
+    """By slot, a child's number among its siblings, after those of its forebears."""
 
     def __init__(self, records: Records, origins: Origins) -> None:
         self.records = records
@@ -250,9 +254,13 @@ class RowBatch:
         """New slots, each a copy of its parent."""
         edits, children = self.edits, np.arange(len(self), len(self) + len(parents))
         self.record_of = np.concatenate([self.record_of, self.record_of[parents]])
+        numbers, born = dict(self.children), Counter[int]()
         for child, parent in zip(children.tolist(), parents.tolist(), strict=True):
+            numbers[child] = (*numbers.get(parent, ()), born[parent])
+            born[parent] += 1
             if parent in edits:
                 edits[child] = edits[parent]
+        self.children = numbers
         tables: list[dict[Any, Objects]] = [self.stats, self.marks]
         for table in tables:
             for key, column in table.items():
@@ -281,6 +289,8 @@ class RowBatch:
             batch._pending_texts[name] = pending[slots], buffer.take(slots, pending[slots])
         if edits := self._edits:
             batch.edits = {at: edits[s] for at, s in enumerate(slots.tolist()) if s in edits}
+        if known := self.children:
+            batch.children = {at: known[s] for at, s in enumerate(slots.tolist()) if s in known}
         batch.stats = {key: column[slots] for key, column in self.stats.items()}
         batch.marks = {key: column[slots] for key, column in self.marks.items()}
         return batch
@@ -292,8 +302,10 @@ class RowBatch:
         alike = len(set(map(type, stored))) == 1
         records = stored[0].concat(stored) if alike else DictRecords.of(stored)
         batch = cls(records, Origins.concat([part.origins for part in parts]))
-        start = 0
+        start, children = 0, dict[int, tuple[int, ...]]()
+        batch.children = children
         for part in parts:
+            children.update({start + slot: numbers for slot, numbers in part.children.items()})
             batch.edits.update({start + slot: edit for slot, edit in part.edits.items()})
             for key, column in part.stats.items():
                 if key not in batch.stats:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dj_core.contracts.errors import UsageError
 from dj_core.io.remote import is_url, localized
-from dj_core.io.sources import configs_of, list_path
+from dj_core.io.sources import configs_of, list_paths
 from dj_core.recipe.recipe import Recipe
 from dj_core.recipe.settings import Settings
 
@@ -71,12 +71,12 @@ def _local_inputs(settings: Settings) -> Iterator[str]:
         if is_url(localized(config.path)):
             continue
         with suppress(UsageError):
-            listing = list_path(config.path, settings)
-            for entry in listing.entries:
-                name = os.path.basename(entry.name).lower()
-                # `in` rather than `endswith`, since a compressed file has a further suffix.
-                if listing.pattern is None or any(ending in name for ending in endings):
-                    yield entry.name
+            for listing in list_paths(config.path, settings):
+                for entry in listing.entries:
+                    name = os.path.basename(entry.name).lower()
+                    # `in` rather than `endswith`, since a compressed file has a further suffix.
+                    if listing.pattern is None or any(ending in name for ending in endings):
+                        yield entry.name
 
 
 def _regular_file(path: str | os.PathLike[str]) -> os.stat_result | None:

@@ -15,6 +15,7 @@ from dj_core import JsonNumber, is_missing
 from dj_plugins.formats.arrow_json import typed_array
 from dj_plugins.formats.arrow_times import TimeText
 from dj_plugins.formats.arrow_values import python_values
+from dj_plugins.formats.tar_values import UndecodableMember
 
 _REFUSALS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 _DIGITS_OF_A_DOUBLE = 17
@@ -101,6 +102,8 @@ def _type_of(path: str, values: list[Any], depth: int) -> pa.DataType:
     if any(issubclass(cls, np.ndarray | np.generic) for cls in classes):
         plain = [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in values]
         return _type_of(path, plain, depth)
+    if UndecodableMember in classes:
+        raise Clash(path, "is a tar member that does not decode as text or JSON")
     if depth > _DEEPEST:
         raise Clash(path.partition(".")[0], f"is nested more than {_DEEPEST} deep")
     kinds = sorted(set(map(_kind, classes)), key=lambda kind: kind.__name__)

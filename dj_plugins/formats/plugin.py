@@ -6,6 +6,7 @@ from typing import Any
 from dj_core import Reader, RowValidator, Settings, Writer, hookimpl
 
 _PARQUET = ("parquet", "pq", "parq")
+_TAR = ("tar", "tgz", "webdataset")
 _DELIMITERS = {"csv": ",", "tsv": "\t", "tab": "\t"}
 _TEXT = """
     txt text md markdown rst tex html htm xml css sql cmake dockerfile asm bat cmd c h cc hh cpp
@@ -52,6 +53,14 @@ def dj_fallback_reader(format: str, settings: Settings) -> Reader | None:
         from dj_plugins.formats.json_documents import JsonDocumentReader
 
         return JsonDocumentReader(settings)
+    if format in _TAR:
+        from dj_plugins.formats.tar_reader import TarReader
+
+        return TarReader(settings)
+    if format == "sample_folder":
+        from dj_plugins.formats.sample_folders import SampleFolderReader
+
+        return SampleFolderReader(settings)
     if format in _TEXT_FORMATS:
         from dj_plugins.formats.plain_text import TextReader
 
@@ -65,7 +74,18 @@ def dj_fallback_writer(format: str, settings: Settings) -> Writer | None:
         from dj_plugins.formats.json_array_writer import JsonArrayWriter
 
         return JsonArrayWriter(settings)
+    if format in _TAR:
+        from dj_plugins.formats.tar_writer import TarWriter
+
+        return TarWriter(settings, keeps_input_format=format == "tar")
     return None
+
+
+@hookimpl
+def dj_folder_layout(files: Mapping[str, int]) -> Mapping[str, str | None] | None:
+    from dj_plugins.formats.shard_layouts import layout_of
+
+    return layout_of(files)
 
 
 @hookimpl

@@ -8,8 +8,9 @@ from itertools import accumulate, count, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from dj_core.contracts.formats import Writer
+from dj_core.contracts.formats import ArchiveWriter, Writer
 from dj_core.contracts.records import Rows
+from dj_core.execution.output.archives import PlanArchive
 from dj_core.execution.output.destination import Destination, Target
 from dj_core.execution.output.extents import Extent, Extents
 from dj_core.execution.output.file_tasks import (
@@ -69,7 +70,10 @@ class Assembly:
     def run(self, parts: Mapping[Target, list[Part]]) -> list[FinishedFile]:
         """Returns the files of each target in turn: those of its rows, then that of its stats."""
         by_writer = self._concatenations if self._encoder.concatenates else self._assemblies
-        plans = by_writer(parts)
+        writer = self._encoder.writer
+        plans = (
+            self._archives(writer, parts) if isinstance(writer, ArchiveWriter) else by_writer(parts)
+        )
         stats = [
             Concatenate(next(self._names), self._stats_of(own), self._plain)
             for target, own in parts.items()
@@ -111,6 +115,24 @@ class Assembly:
             options = self._plain if self._encoder.codec and own.size else self._packed
             plans.append([Concatenate(next(self._names), shard, options) for shard in shards])
         return plans
+
+    def _archives(
+        self, writer: ArchiveWriter, parts: Mapping[Target, list[Part]]
+    ) -> list[list[FileWork]]:
+        steps = [
+            PlanArchive(
+                writer,
+                [Extent.of(part.rows, part.rows_range) for part in own],
+                self._limit,
+                str(self._scratch / f"renamed-{number}"),
+            )
+            for number, own in enumerate(parts.values())
+        ]
+        options = replace(self._packed, is_one_stream=True)
+        return [
+            [Concatenate(next(self._names), extents, options) for extents in files]
+            for files in self._workers.do(steps)
+        ]
 
     def _filled(self, content: Extents, name: str) -> list[Extent]:
         """Has the workers copy what is missing into the file that tasks have written in place."""

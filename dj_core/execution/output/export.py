@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 
 from dj_core.contracts.errors import UsageError
-from dj_core.contracts.formats import Writer
+from dj_core.contracts.formats import ArchiveWriter, Writer
 from dj_core.contracts.records import DictRecords, Records, Rows
 from dj_core.execution.deciding.stored import SpooledBatch
 from dj_core.execution.lock import locked
@@ -57,7 +57,8 @@ def _encoder_for(destination: Destination, registry: Registry) -> PartEncoder:
             f"an installed pack writes.{registry.broken_plugins('dj_writer')}"
         )
     is_jsonl, limit = type(writer) is JsonlWriter, settings.export_shard_size
-    if limit and not is_jsonl and type(writer).assemble_shards is Writer.assemble_shards:
+    engine_cuts = is_jsonl or isinstance(writer, ArchiveWriter)
+    if limit and not engine_cuts and type(writer).assemble_shards is Writer.assemble_shards:
         raise UsageError(f"{format} cannot be cut into shards; remove export_shard_size")
     concatenates = is_jsonl or (
         type(writer).assemble is Writer.assemble and not (limit or writer.has_schema)

@@ -6,7 +6,6 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -53,13 +52,19 @@ class Extents:
 
     def __init__(self, extents: Iterable[Extent]) -> None:
         self.extents: list[Extent] = []
+        self.starts: list[int] = []
+        self.size = 0
         for extent in extents:
-            last = self.extents[-1] if self.extents else None
-            if last and (last.path, last.offset + last.size) == extent[:2]:
-                self.extents[-1] = Extent(last.path, last.offset, last.size + extent.size)
-            elif extent.size:
-                self.extents.append(extent)
-        *self.starts, self.size = accumulate((e.size for e in self.extents), initial=0)
+            self.append(extent)
+
+    def append(self, extent: Extent) -> None:
+        last = self.extents[-1] if self.extents else None
+        if last and (last.path, last.offset + last.size) == extent[:2]:
+            self.extents[-1] = Extent(last.path, last.offset, last.size + extent.size)
+        elif extent.size:
+            self.extents.append(extent)
+            self.starts.append(self.size)
+        self.size += extent.size
 
     def between(self, start: int, stop: int) -> list[Extent]:
         found = []

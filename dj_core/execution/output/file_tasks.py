@@ -72,6 +72,7 @@ class DraftOptions:
     threads: int = 0
     is_durable: bool = True
     """False for a file that is only read again by this run."""
+    is_one_stream: bool = False
 
     @contextmanager
     def open(self, path: str) -> Iterator[BinaryIO]:
@@ -80,7 +81,7 @@ class DraftOptions:
         with (
             naming(path),
             open(path, "wb") as out,
-            compressing(out, self.codec, self.threads) as to,
+            compressing(out, self.codec, self.threads, self.is_one_stream) as to,
         ):
             yield to
 

@@ -8,10 +8,12 @@ import numpy as np
 import xxhash
 
 from dj_core.contracts.errors import RowErrors
+from dj_core.contracts.formats import ArchiveWriter
+from dj_core.execution.output.archives import INDEX_SUFFIX
 from dj_core.execution.output.in_place import ROWS_FILE, STATS_FILE, size_table
 from dj_core.execution.output.parts import EncodedPart, Part
 from dj_core.execution.progress import Checksum, TaskProgress
-from dj_core.execution.scratch import start_flushing, write_at
+from dj_core.execution.scratch import pickled, start_flushing, write_at
 from dj_core.execution.tasks import WorkerSetup
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.outcome import Outcome
@@ -54,6 +56,12 @@ class PartFiles:
         return batch
 
     def finish(self) -> None:
+        self._note_size()
+        if self._setup.encoder and isinstance(writer := self._setup.encoder.writer, ArchiveWriter):
+            for number in range(len(self._parts)):
+                self._progress.files.append(f"{number}.rows", writer.ending)
+
+    def _note_size(self) -> None:
         if self._table:
             self._table.note(self._number, self._rows_bytes, self._stats_bytes)
 
@@ -64,7 +72,7 @@ class PartFiles:
         self._rows_bytes += len(part.rows)
         self._stats_bytes += len(part.stats)
         if is_final:
-            self.finish()
+            self._note_size()
             self._table = None
             patience = min((perf_counter() - self._started) / 4, _LONGEST_WAIT_SECONDS)
         if (start := table.start_of(self._number, patience)) is None:
@@ -84,10 +92,12 @@ class PartFiles:
     def _append(self, part: EncodedPart) -> None:
         assert self._setup.encoder is not None
         number, latest = len(self._parts), self._latest.get(part.target)
-        if latest is not None and self._setup.encoder.concatenates:
+        if latest is not None and (self._setup.encoder.concatenates or part.index is not None):
             number = number if self._parts[latest].rows.name == ROWS_FILE else latest
         files = self._progress.files
         rows = files.append(f"{number}.rows", part.rows)
+        if part.index is not None:
+            files.append(f"{number}{INDEX_SUFFIX}", pickled(part.index))
         self._add(part, rows, files.append(f"{number}.stats", part.stats))
 
     def _add(self, encoded: EncodedPart, rows: tuple[str, int], stats: tuple[str, int]) -> None:

@@ -1,7 +1,7 @@
 """Encodes a finished batch as parts of the output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,8 +9,7 @@ import numpy as np
 
 from dj_core.contracts.errors import RowErrors
 from dj_core.contracts.fields import ABSENT
-from dj_core.contracts.formats import Writer
-from dj_core.contracts.records import Rows
+from dj_core.contracts.formats import ArchiveWriter, Writer
 from dj_core.execution.output.partitions import partition_folders
 from dj_core.execution.output.splits import Splitter
 from dj_core.io.compressing import compress
@@ -56,6 +55,8 @@ class EncodedPart(NamedTuple):
     row_count: int
     rows: bytes
     stats: bytes
+    index: list[tuple[str, int]] | None = None
+    """The name and size of each row, from an `ArchiveWriter`."""
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,17 @@ class PartEncoder:
             # By Hive's convention, a field that is in the folder's name is not in the file.
             removed = dict.fromkeys(self.partition_by, ABSENT)
             edits = {slot: {**rows.edits.get(slot, {}), **removed} for slot in range(len(rows))}
-            rows = Rows(rows.records, edits)
-        data = self.writer.encode(rows)
+            rows = replace(rows, edits=edits)
+        if isinstance(self.writer, ArchiveWriter):
+            named = self.writer.encode_rows(rows)
+            data, index = b"".join([row for _, row in named]), [(n, len(row)) for n, row in named]
+        else:
+            data, index = self.writer.encode(rows), None
         return EncodedPart(
             target,
             batch.origins.files[batch.record_of[0]],
             len(batch),
             compress(data, self.codec) if self.codec else data,
             stats_lines(batch) if self.writes_stats else b"",
+            index,
         )

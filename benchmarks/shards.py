@@ -1,0 +1,190 @@
+"""Filtering and resizing pictures in WebDataset shards, beside `webdataset` and Pillow.
+
+    python benchmarks/shards.py FOLDER [--pictures 20000] [--runs 3] [--only filter|resize|scale]
+
+The shards are made once, in FOLDER, as img2dataset would write them. Both sides use two processes,
+and must keep the same samples. Only ours waits until its output is on the disk.
+"""
+
+import argparse
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+from functools import cache
+from multiprocessing import Pool
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+from shards_peer import MAX_SIDE, MIN_SIDE, QUALITY
+from timing import DJ_RUN, medians, timed
+
+SHARD_PICTURES = 1000
+SIZES = [(640, 480), (500, 375), (375, 500), (800, 533), (600, 600), (300, 300), (320, 213)]
+WORDS = "red old small wooden harbour street dog chair garden at dusk near the with a of".split()
+OPS = {
+    "filter": {"image_shape_filter": {"min_width": MIN_SIDE, "min_height": MIN_SIDE}},
+    "resize": {"image_resize_mapper": {"max_side": MAX_SIDE, "quality": QUALITY}},
+}
+OUTPUTS = {
+    "a shard for each": ["--export_path", "out/res", "--export_per_file", "true"],
+    "shards of 100 MB": ["--export_path", "out/res.tar", "--export_shard_size", "100MB"],
+    "one file": ["--export_path", "out/res.tar"],
+}
+PEER = [sys.executable, str(Path(__file__).with_name("shards_peer.py").resolve())]
+
+
+@cache
+def scenery() -> Image.Image:
+    """Noise with detail at every scale, which compresses about as well as a photograph."""
+    rng, total = np.random.default_rng(0), np.zeros((2048, 2048, 3), np.float32)
+    for level in range(2, 11):
+        noise = rng.integers(0, 256, (2**level, 2**level, 3), np.uint8)
+        layer = Image.fromarray(noise).resize((2048, 2048), Image.Resampling.BICUBIC)
+        total += (np.asarray(layer, np.float32) - 128) * 0.5 * 0.8 ** (level - 2)
+    return Image.fromarray(np.clip(total + 128, 0, 255).astype(np.uint8))
+
+
+def sample(number: int) -> dict:
+    rng = np.random.default_rng(number)
+    width, height = (int(side * rng.uniform(0.8, 1.1)) for side in SIZES[number % len(SIZES)])
+    left, top = rng.integers(2048 - width), rng.integers(2048 - height)
+    picture = scenery().crop((left, top, left + width, top + height))
+    for _ in range(4):
+        x, y, radius = rng.integers(width), rng.integers(height), rng.integers(10, 70)
+        ImageDraw.Draw(picture).circle((x, y), radius, tuple(rng.integers(0, 256, 3)))
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    key, caption = f"{number:09}", " ".join(rng.choice(WORDS, 9))
+    meta = {"caption": caption, "url": f"https://example.org/{number}.jpg", "key": key}
+    meta |= {"status": "success", "error_message": None, "width": width, "height": height}
+    meta |= {"exif": "{}", "sha256": rng.bytes(32).hex()}
+    return {"__key__": key, "jpg": jpeg.getvalue(), "txt": caption, "json": json.dumps(meta)}
+
+
+def write_shard(path: Path) -> None:
+    from webdataset import TarWriter
+
+    first, draft = int(path.stem) * SHARD_PICTURES, path.with_name(f".{path.name}")
+    with TarWriter(str(draft)) as writer:
+        for number in range(first, first + SHARD_PICTURES):
+            writer.write(sample(number))
+    draft.replace(path)
+
+
+def linked(shards: list[Path], folder: Path) -> Path:
+    folder.mkdir()
+    for number, shard in enumerate(shards):
+        (folder / f"{number:05}.tar").symlink_to(shard)
+    return folder
+
+
+def command(job: str, source: Path, output: list[str], *more: str) -> list[str]:
+    recipe = source.with_name(f"{job}.yaml")
+    settings = {"np": 2, "image_key": "jpg", "text_keys": "txt", "process": [OPS[job]]}
+    recipe.write_text(json.dumps(settings))
+    return [*DJ_RUN, str(recipe), "--dataset_path", str(source), *output, *more]
+
+
+def contents(run: list[str]) -> list[tuple[str, object]]:
+    """Returns each member that a command writes, with the size of a picture or else its bytes."""
+    found: list[tuple[str, object]] = []
+    with tempfile.TemporaryDirectory() as folder:
+        timed(run, Path(folder))
+        for path in sorted(Path(folder).rglob("*.tar")):
+            with tarfile.open(path) as shard:
+                for member in shard:
+                    file = shard.extractfile(member)
+                    is_picture = member.name.endswith(".jpg")
+                    found.append(
+                        (member.name, max(Image.open(file).size) if is_picture else file.read())
+                    )
+    return found
+
+
+def compare(job: str, source: Path, trial: Path, runs: int) -> None:
+    outputs = OUTPUTS if job == "filter" else dict(list(OUTPUTS.items())[:1])
+    if contents([*PEER, job, str(trial)]) != contents(command(job, trial, OUTPUTS["one file"])):
+        sys.exit(f"{job}: the two sides have written different samples")
+    commands = {"webdataset and Pillow": [*PEER, job, str(source)]}
+    commands |= {f"dj, {name}": command(job, source, output) for name, output in outputs.items()}
+    timings = medians(commands, runs)
+    print(f"\n| {job} | Time | Largest process | Times as fast |\n| --- | --- | --- | --- |")
+    for name, timing in timings.items():
+        print(
+            f"| {name} | {timing} | {timings['webdataset and Pillow'].seconds / timing.seconds:.1f} |"
+        )
+
+
+def cpu_seconds(run: list[str]) -> tuple[float, float, int]:
+    """Returns the CPU time of a run's first process and of all, and the largest one's memory."""
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.Popen(
+            run, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{' '.join(run)} failed")
+    driver = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return driver, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
+
+
+def scale(shards: list[Path], folder: Path, runs: int) -> None:
+    """Start-up, which is the same run on one sample, is taken off both CPU times."""
+    (folder / "one").mkdir()
+    with tarfile.open(shards[0]) as shard, tarfile.open(folder / "one/0.tar", "w") as one:
+        for member in shard.getmembers()[:3]:
+            one.addfile(member, shard.extractfile(member))
+
+    def measured(source: Path, times: int) -> list[float]:
+        run = command("filter", source, OUTPUTS["a shard for each"])
+        results = [cpu_seconds(run) for _ in range(times)]
+        return [statistics.median(column) for column in zip(*results, strict=True)]
+
+    start_driver, start_total, _ = measured(folder / "one", 2 * runs)
+    print(
+        "\n| filter, pictures | CPU time | Driver's share | Largest process |\n| --- | --- | --- | --- |"
+    )
+    for copies in (1, 10):
+        source = linked(shards * copies, folder / f"times-{copies}")
+        driver, total, memory = measured(source, 2 * runs if copies == 1 else 1)
+        share, pictures = (driver - start_driver) / (total - start_total), copies * len(shards)
+        print(
+            f"| {pictures * SHARD_PICTURES:,} | {total:.1f} s | {share:.1%} | {memory / 1e6:.0f} MB |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--pictures", type=int, default=20_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", choices=[*OPS, "scale"])
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    numbers = range(-(-arguments.pictures // SHARD_PICTURES))
+    shards = [arguments.folder.resolve() / f"{number:05}.tar" for number in numbers]
+    with Pool(2) as pool:
+        pool.map(write_shard, [shard for shard in shards if not shard.exists()], 1)
+    size = sum(shard.stat().st_size for shard in shards)
+    print(
+        f"{len(shards) * SHARD_PICTURES:,} pictures in {len(shards)} shards, {size / 1e6:,.0f} MB"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        source, trial = linked(shards, Path(name, "all")), linked(shards[:1], Path(name, "trial"))
+        for job in OPS:
+            if arguments.only in (None, job):
+                compare(job, source, trial, arguments.runs)
+        if arguments.only in (None, "scale"):
+            scale(shards, Path(name), arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Holds WebDataset samples as they were stored, and decodes only the members that are asked for."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from dj_core import ABSENT, Indices, Records
+from dj_plugins.formats.tar_members import Member
+from dj_plugins.formats.tar_values import Decoder
+
+KEY = "__key__"
+
+_METADATA = re.compile(r"__[^/]*__($|/)").match
+
+
+def key_of(name: str) -> str | None:
+    """Returns a member's name up to the first dot of its last part, if it is part of a sample.
+
+    Hidden files are not, because macOS puts one before every file that it packs.
+    """
+    start = name.rfind("/") + 1
+    dot = name.find(".", start)
+    return None if dot <= start or (name[0] == "_" and _METADATA(name)) else name[:dot]
+
+
+class Sample(NamedTuple):
+    key: str
+    members: dict[str, Member]
+    """The members in their stored order, by field."""
+    size: int
+    defaults: Mapping[str, Any] = {}
+    """The fields that come from the shard's folders."""
+
+    def extension(self, member: Member) -> str:
+        return member.name[len(self.key) + 1 :]
+
+
+class SampleRecords(Records):
+    def __init__(self, samples: list[Sample], decoder: Decoder) -> None:
+        self.samples = samples
+        self.decoder = decoder
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def value(self, sample: Sample, field: str) -> Any:
+        if (member := sample.members.get(field)) is not None:
+            return self.decoder.value(sample.extension(member), member.data)
+        return sample.key if field == KEY else sample.defaults.get(field, ABSENT)
+
+    def column(self, name: str) -> list[Any]:
+        return [self.value(sample, name) for sample in self.samples]
+
+    def to_dict(self, row: int) -> dict[str, Any]:
+        sample = self.samples[row]
+        return {name: self.value(sample, name) for name in (KEY, *sample.members, *sample.defaults)}
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)([self.samples[row] for row in rows.tolist()], self.decoder)
+
+    def with_defaults(self, values: Mapping[str, Any]) -> Self:
+        samples = [s._replace(defaults={**values, **s.defaults}) for s in self.samples]
+        return type(self)(samples, self.decoder)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Records:
+        return cls([sample for part in parts for sample in part.samples], parts[0].decoder)
+
+    def can_join(self, other: Records) -> bool:
+        return isinstance(other, SampleRecords) and other.decoder == self.decoder
+
+    def memory_size(self) -> int:
+        return sum(sample.size for sample in self.samples)
+
+    def as_read(self, row: int) -> str:
+        """Gives the size of each binary member in its place, which keeps the run's logs small."""
+        values = self.to_dict(row)
+        try:
+            text = json.dumps(values, ensure_ascii=False, default=_described)
+        except (ValueError, RecursionError):
+            text = json.dumps({KEY: values[KEY]})
+        return text.encode(errors="backslashreplace").decode()
+
+
+def _described(value: Any) -> str:
+    return f"<{len(value):,} bytes>" if isinstance(value, bytes) else str(value)
