@@ -26,7 +26,7 @@ from timing import DJ_RUN, medians, timed
 
 SHARD_PICTURES = 1000
 SIZES = [(640, 480), (500, 375), (375, 500), (800, 533), (600, 600), (300, 300), (320, 213)]
-WORDS = "red old small wooden harbour street dog chair garden at dusk near the with a of".split()
+WORDS = ["red", "old", "wooden", "harbour", "street", "dog", "garden", "near", "the", "with", "a"]
 OPS = {
     "filter": {"image_shape_filter": {"min_width": MIN_SIDE, "min_height": MIN_SIDE}},
     "resize": {"image_resize_mapper": {"max_side": MAX_SIDE, "quality": QUALITY}},
@@ -36,6 +36,7 @@ OUTPUTS = {
     "shards of 100 MB": ["--export_path", "out/res.tar", "--export_shard_size", "100MB"],
     "one file": ["--export_path", "out/res.tar"],
 }
+PEER_NAME = "webdataset and Pillow"
 PEER = [sys.executable, str(Path(__file__).with_name("shards_peer.py").resolve())]
 
 
@@ -110,14 +111,12 @@ def compare(job: str, source: Path, trial: Path, runs: int) -> None:
     outputs = OUTPUTS if job == "filter" else dict(list(OUTPUTS.items())[:1])
     if contents([*PEER, job, str(trial)]) != contents(command(job, trial, OUTPUTS["one file"])):
         sys.exit(f"{job}: the two sides have written different samples")
-    commands = {"webdataset and Pillow": [*PEER, job, str(source)]}
+    commands = {PEER_NAME: [*PEER, job, str(source)]}
     commands |= {f"dj, {name}": command(job, source, output) for name, output in outputs.items()}
     timings = medians(commands, runs)
     print(f"\n| {job} | Time | Largest process | Times as fast |\n| --- | --- | --- | --- |")
     for name, timing in timings.items():
-        print(
-            f"| {name} | {timing} | {timings['webdataset and Pillow'].seconds / timing.seconds:.1f} |"
-        )
+        print(f"| {name} | {timing} | {timings[PEER_NAME].seconds / timing.seconds:.1f} |")
 
 
 def cpu_seconds(run: list[str]) -> tuple[float, float, int]:
@@ -149,16 +148,14 @@ def scale(shards: list[Path], folder: Path, runs: int) -> None:
         return [statistics.median(column) for column in zip(*results, strict=True)]
 
     start_driver, start_total, _ = measured(folder / "one", 2 * runs)
-    print(
-        "\n| filter, pictures | CPU time | Driver's share | Largest process |\n| --- | --- | --- | --- |"
-    )
+    print("\n| Pictures filtered | CPU time | Driver's share | Largest process |")
+    print("| --- | --- | --- | --- |")
     for copies in (1, 10):
         source = linked(shards * copies, folder / f"times-{copies}")
         driver, total, memory = measured(source, 2 * runs if copies == 1 else 1)
-        share, pictures = (driver - start_driver) / (total - start_total), copies * len(shards)
-        print(
-            f"| {pictures * SHARD_PICTURES:,} | {total:.1f} s | {share:.1%} | {memory / 1e6:.0f} MB |"
-        )
+        share = (driver - start_driver) / (total - start_total)
+        pictures = copies * len(shards) * SHARD_PICTURES
+        print(f"| {pictures:,} | {total:.1f} s | {share:.1%} | {memory / 1e6:.0f} MB |")
 
 
 def main() -> None:

@@ -210,7 +210,7 @@ class IoSettings(_Model):
     validators: list[Validator] = []
     """Checks on the first rows of each source, such as `required_fields`."""
     max_row_size: Annotated[ByteSize, Field(gt=0)] = 128 << 20
-    """A longer row of JSON, CSV or text is recorded as an error, without being parsed."""
+    """A longer row of JSON, CSV, text or tar is recorded as an error, without being parsed."""
     max_nesting: Annotated[int, Field(ge=1, le=2000)] = 200
     """A JSON row with deeper arrays and objects is recorded as an error."""
     storage_options: Annotated[dict[str, Any], AfterValidator(_without_secrets)] = {}

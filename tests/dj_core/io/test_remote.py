@@ -9,6 +9,7 @@ import pytest
 from dj_core import DjError, UsageError
 from tests.support.formats import convert, errors_of, jsonl, read, saved
 from tests.support.s3 import assert_reads_and_writes_s3, s3_server
+from tests.support.shards import members_of, numbered, packed
 
 s3fs = pytest.importorskip("s3fs")
 pytestmark = pytest.mark.xdist_group("s3")
@@ -99,3 +100,18 @@ def test_splits_and_a_card_that_is_never_a_users(s3, options):
     with pytest.raises(UsageError, match="has been edited"):
         export(**settings)
     assert export(export_stats=False) == ["README.md", "res.jsonl"]
+
+
+def test_shards_and_loose_samples_in_and_shards_out(s3, options):
+    s3.pipe({f"bucket/tars/{n}.tar": packed(numbered(10, 10 * n)) for n in range(2)})
+    s3.pipe({f"bucket/loose/0/{name}": data for name, data in numbered(2, 20).items()})
+    s3.pipe("bucket/loose/0_stats.json", b"{}")
+    source, target = "s3://bucket/{tars/{0..1}.tar,loose}", "s3://bucket/packed/res.tar"
+    *shards, _ = convert(source, target, export_shard_size=50_000, storage_options=options).outputs
+    copies = [saved(f"{number}.tar", s3.cat(url)) for number, url in enumerate(shards)]
+    assert (members_of(*copies), len(shards)) == (list(numbered(22).items()), 2)
+    with pytest.raises(UsageError, match=r"tars/2\.tar does not exist"):
+        read("s3://bucket/tars/{0..2}.tar", storage_options=options)
+    s3.pipe("bucket/tars/1.tar.INCOMPLETE", b"")
+    with pytest.raises(UsageError, match="is incomplete"):
+        read("s3://bucket/tars/{0..1}.tar", storage_options=options)

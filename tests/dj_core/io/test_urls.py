@@ -16,6 +16,7 @@ from dj_core import DjError, Settings, UsageError
 from dj_core.io import sources
 from dj_core.io.remote import Store
 from tests.support.formats import convert, jsonl, read, saved
+from tests.support.shards import members_of, numbered, packed
 
 pytestmark = pytest.mark.xdist_group("urls")
 
@@ -237,3 +238,13 @@ def test_options_that_hold_no_secret_are_taken(options):
 def test_secrets_are_still_refused(options):
     with pytest.raises(UsageError, match="credentials"):
         convert("a.jsonl", "res.jsonl", storage_options=options)
+
+
+@pytest.mark.parametrize("kind", ["ranges", "no ranges", "drops"])
+def test_a_range_of_shards_over_http(web, kind):
+    web.kind = kind
+    web.files = {f"{n:02}.tar": packed(numbered(100, 100 * n)) for n in range(2)}
+    convert(f"{web.url}/{{00..01}}.tar?signature=1", "res.tar", np=2)
+    assert members_of("res.tar") == list(numbered(200).items())
+    with pytest.raises(UsageError, match=r"/02\.tar does not exist"):
+        read(f"{web.url}/{{00..99}}.tar")

@@ -14,6 +14,7 @@ from tests.support.executors import (
     write_inputs,
 )
 from tests.support.files import read_jsonl
+from tests.support.shards import assert_curates_shards
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +26,10 @@ def folder(tmp_path, monkeypatch):
 @every_recipe
 def test_it_leaves_what_the_default_executor_does(recipe):
     assert_same_as_default("datasets", recipe)
+
+
+def test_shards():
+    assert_curates_shards("datasets")
 
 
 class Unforkable(Placed):

@@ -226,7 +226,7 @@ def test_a_piece_of_a_local_shard_travels_without_its_samples():
 
 def test_errors_and_rejects_name_the_sample_without_its_bytes():
     members = {"a.jpg": b"\xff" * 2000, "a.txt": b"\xe9", "b.jpg": b"\xff", "b.txt": b"x"}
-    op = {"text_length_filter": {"min_len": 5}}
+    op = "text_length_filter"
     report = convert(saved("a.tar", packed(members)), "res.tar", op, keep_rejects=True, **PICTURES)
     (error,) = errors_of(report)
     assert json.loads(error["row"]) == {"__key__": "a", "jpg": "<2,000 bytes>", "txt": "<1 bytes>"}

@@ -26,6 +26,7 @@ from tests.support.files import dj, read_jsonl
 from tests.support.ops import BytesFilter, LongestSelector, TokenSetDeduplicator
 from tests.support.ray_cluster import NODE, two_nodes
 from tests.support.s3 import assert_reads_and_writes_s3, s3_server
+from tests.support.shards import assert_curates_shards
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -51,6 +52,10 @@ def folder(cluster, tmp_path, monkeypatch):
 @every_recipe
 def test_it_leaves_what_the_default_executor_does(recipe):
     assert_same_as_default("ray", recipe)
+
+
+def test_shards():
+    assert_curates_shards("ray")
 
 
 def test_a_dataset_in_memory():
