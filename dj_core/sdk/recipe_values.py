@@ -15,7 +15,7 @@ _CONVERTED: Final = "x-converted"
 """Marks the schema of a value that passes through a function before its type is checked."""
 _ANNOTATIONS: Final = ("description", "default")
 _SIZE: Final = {
-    "type": "string",
+    "type": ["integer", "string"],
     "pattern": f"^{SIZE_PATTERN}$",
     "patternErrorMessage": "Write a size like 512, 124KB or 1.5GB.",
 }
@@ -27,7 +27,7 @@ class _AsWritten(LenientSchema):
     def function_before_schema(self, schema: Any) -> Schema:
         described = super().function_before_schema(schema)
         if schema["function"]["function"] is parse_size:
-            return {"anyOf": [described, _SIZE]}
+            return {**described, **_SIZE}
         is_known = "json_schema_input_schema" in schema or _is_a_model(schema)
         return described if is_known else {**described, _CONVERTED: True}
 
@@ -85,7 +85,7 @@ def _widened(value: Any) -> Any:
     schema = {key: _widened(item) for key, item in value.items() if key != _CONVERTED}
     if _CONVERTED not in value:
         return schema
-    types = {choice.get("type") for choice in schema.get("anyOf", [schema])}
+    types = [choice.get("type") for choice in schema.get("anyOf", [schema])]
     checked = [kind for kind in ("array", "object") if kind in types] or ["array", "object"]
     return or_else(schema, {"not": {"type": checked}})
 
@@ -99,4 +99,7 @@ def or_else(schema: Schema, other: Schema) -> Schema:
 
 
 def or_null(schema: Schema) -> Schema:
+    if isinstance(types := schema.get("type"), list):
+        # An editor explains a mismatch better for one schema than for a choice of two.
+        return {**schema, "type": list(dict.fromkeys([*types, "null"]))}
     return or_else(schema, {"type": "null"})

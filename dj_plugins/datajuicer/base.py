@@ -4,6 +4,8 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any, ClassVar, Final
 
+from pydantic import Field
+
 from dj_core import DjError, Op, Row, UsageError, current_worker, describe_error
 from dj_plugins.datajuicer.api_failures import raising_api_failures
 from dj_plugins.datajuicer.library import installing_nothing
@@ -34,13 +36,25 @@ class Bridged(Op):
     containers: ClassVar[tuple[str, ...]] = ()
     """The fields that the op expects to be dicts that it can write into."""
 
-    image_key: str = "images"
-    audio_key: str = "audios"
-    video_key: str = "videos"
-    image_special_token: str | None = None
-    audio_special_token: str | None = None
-    video_special_token: str | None = None
-    eoc_special_token: str | None = None
+    image_key: str = Field(default="images", description="The field that lists a row's images.")
+    audio_key: str = Field(default="audios", description="The field that lists a row's audio.")
+    video_key: str = Field(default="videos", description="The field that lists a row's videos.")
+    image_special_token: str | None = Field(
+        default=None,
+        description="The token that stands for an image in the text. Null keeps Data-Juicer's.",
+    )
+    audio_special_token: str | None = Field(
+        default=None,
+        description="The token that stands for a recording in the text. Null keeps Data-Juicer's.",
+    )
+    video_special_token: str | None = Field(
+        default=None,
+        description="The token that stands for a video in the text. Null keeps Data-Juicer's.",
+    )
+    eoc_special_token: str | None = Field(
+        default=None,
+        description="The token that ends a chunk of the text. Null keeps Data-Juicer's.",
+    )
 
     @cached_property
     def inner(self) -> Any:
