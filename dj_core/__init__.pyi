@@ -104,10 +104,10 @@ from .kernels.blocks import lowest_bit as lowest_bit
 from .api.dataset import Dataset as Dataset
 from .api.pipeline import OpLike as OpLike
 from .api.pipeline import Pipeline as Pipeline
-from .api.pipeline import Result as Result
 from .api.pipeline import branch as branch
 from .api.pipeline import loop as loop
 from .api.pipeline import run as run
+from .api.result import Result as Result
 from .execution.report import Report as Report
 from .recipe.recipe import Recipe as Recipe
 from .recipe.recipe import load_recipe as load_recipe

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,15 @@ from dj_core.api.kept import Kept
 from dj_core.api.pipeline import OpLike
 from dj_core.api.sources import Dicts, Feed, FeedInputs, source_of
 from dj_core.api.streamed import Streamed, can_stream
+from dj_core.api.tables import (
+    SHOWN_ROWS,
+    TableMethods,
+    fields_of,
+    first_rows,
+    listed,
+    rows_html,
+    rows_text,
+)
 from dj_core.contracts.dataset_ops import Deduplicator
 from dj_core.contracts.errors import UsageError
 from dj_core.contracts.fields import META, STATS
@@ -21,6 +31,7 @@ from dj_core.execution.ledger import ERRORS, REJECTS
 from dj_core.execution.report import Report
 from dj_core.io.inputs import Inputs
 from dj_core.io.names import split_name
+from dj_core.io.pipes import is_pipe
 from dj_core.plan.visitor import steps
 from dj_core.recipe.recipe import load_recipe
 from dj_core.runtime.finish import output_rows, side_rows
@@ -30,10 +41,11 @@ from dj_core.runtime.row_batch import RowBatch
 _PIECE_BYTES = 1 << 20
 
 
-class Dataset:
-    """A path, rows, a Hugging Face dataset, or a mapping from names of splits to those.
+class Dataset(TableMethods):
+    """Rows from a path, dicts, a table or a Hugging Face dataset, or a mapping of splits to those.
 
-    Settings given here hold for every `process` of the chain.
+    A table is a pandas or Polars DataFrame, or an Arrow table. Settings given here hold for every
+    `process` of the chain.
 
     >>> Dataset("in.jsonl", np=2).process(["fix_unicode_mapper"]).rows  # doctest: +SKIP
     """
@@ -58,24 +70,26 @@ class Dataset:
         self, ops: OpLike | Iterable[OpLike], *, progress: bool = False, **settings: Any
     ) -> "Dataset":
         """A new dataset. `settings` are a recipe's, such as `export_path` or `executor_type`."""
-        listed = [ops] if isinstance(ops, Op | str | Mapping) else list(ops)
+        process = [ops] if isinstance(ops, Op | str | Mapping) else list(ops)
         result, settings = copy(self), {**self._settings, **settings}
         for cached in ("data", "_read"):
             vars(result).pop(cached, None)
         if isinstance(self._given, Mapping):
             if len(self.splits) > 1:
-                _refuse_saving_an_index(listed, settings)
+                _refuse_saving_an_index(process, settings)
             result.splits = {
-                name: split.process(listed, progress=progress, **_for_split(name, settings))
+                name: split.process(process, progress=progress, **_for_split(name, settings))
                 for name, split in self.splits.items()
             }
             return result
         debug = {"debug": settings.get("debug")}
         if self._link is None and self._path is not None:
-            recipe = load_recipe({**settings, "dataset_path": self._path, "process": listed}, debug)
+            recipe = load_recipe(
+                {**settings, "dataset_path": self._path, "process": process}, debug
+            )
             result._link = Kept(recipe, Inputs(recipe.settings, recipe.registry), progress)
             return result
-        recipe = load_recipe({**settings, "process": listed}, debug)
+        recipe = load_recipe({**settings, "process": process}, debug)
         feed = self._link or self._source
         if self._source.is_stream and not isinstance(feed, Kept) and can_stream(recipe):
             result._link = Streamed(feed, recipe)
@@ -104,6 +118,61 @@ class Dataset:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return (row for rows in self._batches() for row in rows.to_dicts())
+
+    def __len__(self) -> int:
+        """The number of rows. A path is read once to count them, and a stream has no length."""
+        self._refuse_splits()
+        if self._is_stream:
+            # `list` and progress bars ask for a length, and go on without one on this error.
+            raise TypeError("a stream has no length; iterate over it to count its rows")
+        if self._link is not None or self._path is not None:
+            return self.report.rows_out
+        count = self._source.row_count()
+        return sum(map(len, self._row_batches())) if count is None else count
+
+    def __bool__(self) -> bool:
+        """Always true, so that `if dataset:` reads nothing."""
+        return True
+
+    def __repr__(self) -> str:
+        if isinstance(self._given, Mapping):
+            return f"Dataset({self.splits!r})"
+        if self._is_unread:
+            return f"Dataset({self._path!r}, not read yet)"
+        if self._is_stream:
+            return f"Dataset(a stream from {type(self._given).__name__})"
+        fields = listed(fields_of(first_rows(self._batches(), SHOWN_ROWS)))
+        origin = type(self._given).__name__ if self._path is None else repr(self._path)
+        return f"Dataset({rows_text(len(self))} from {origin}, fields [{fields}])"
+
+    def _repr_html_(self) -> str | None:
+        if isinstance(self._given, Mapping) or self._is_unread or self._is_stream:
+            return None
+        return rows_html(repr(self), first_rows(self._batches(), SHOWN_ROWS))
+
+    def head(self, n: int = 5) -> Any:
+        """Return the first `n` rows: as a table if one was given, or else as a list of dicts.
+
+        Only the start of a file or a stream is read.
+        """
+        if n < 0:
+            raise UsageError(f"head takes a number of rows, which cannot be {n}")
+        if self._path is not None and self._is_unread and not is_pipe(self._path):
+            recipe = load_recipe({**self._settings, "dataset_path": self._path, "process": []})
+            with closing(Inputs(recipe.settings, recipe.registry)) as inputs:
+                found = first_rows((Rows(batch.records) for batch in _batches_of(inputs)), n)
+        else:
+            found = first_rows(self._batches(), n)
+        source = self._source if self._source.is_table else Dicts([])
+        return source.rebuild(lambda: iter(found), None)
+
+    @property
+    def _is_unread(self) -> bool:
+        return self._path is not None and self._link is None and "_read" not in vars(self)
+
+    @property
+    def _is_stream(self) -> bool:
+        return self._source.is_stream and not isinstance(self._link, Kept)
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -151,13 +220,15 @@ class Dataset:
 
     def _row_batches(self) -> Iterator[RowBatch]:
         self._refuse_splits()
-        feed: Feed = self._link or (self._source if self._path is None else self._read)
-        for piece in feed.pieces(_PIECE_BYTES):
-            yield read_piece(piece, 0, (), Outcome())
+        yield from _batches_of(self._link or (self._source if self._path is None else self._read))
 
     def _batches(self) -> Iterator[Rows]:
         keep_stats = bool(self._link and self._link.recipe.settings.keep_stats_in_res_ds)
         return (output_rows(batch, keep_stats) for batch in self._row_batches())
+
+
+def _batches_of(feed: Feed | Inputs) -> Iterator[RowBatch]:
+    return (read_piece(piece, 0, (), Outcome()) for piece in feed.pieces(_PIECE_BYTES))
 
 
 def _refuse_saving_an_index(ops: list[OpLike], settings: dict[str, Any]) -> None:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeAlias
 
-from dj_core.api.sources import checked_rows
+from dj_core.api.result import BatchResult, Result
+from dj_core.api.sources import Dicts, FeedInputs, checked_rows, table_source
 from dj_core.contracts.errors import UsageError
-from dj_core.contracts.fields import META, STATS
 from dj_core.contracts.op import Op
+from dj_core.contracts.source import Source
 from dj_core.execution.executors.in_process import InProcessExecutor
 from dj_core.execution.executors.local import LocalExecutor
 from dj_core.execution.in_memory import run_in_memory
@@ -19,14 +20,14 @@ from dj_core.execution.report import Report
 from dj_core.execution.run import run_job
 from dj_core.plan.printer import format_plan
 from dj_core.recipe.recipe import Recipe, RecipeSource, for_debugging, load_recipe
-from dj_core.runtime.finish import output_rows, side_rows
 from dj_core.runtime.probe import affordable, probe, worth_probing
-from dj_core.runtime.row_batch import RowBatch
+from dj_core.runtime.row_batch import Origins, RowBatch
 
 OpLike: TypeAlias = Op | str | Mapping[str, Any]
 """An op, its name, or an item of a recipe's `process` list."""
 
 _ROWS_PER_BATCH = 4096
+_TABLE_BYTES_PER_BATCH = 4 << 20
 
 
 def branch(condition: str, then: Sequence[OpLike], otherwise: Sequence[OpLike] = ()) -> OpLike:
@@ -74,18 +75,6 @@ def executor_of(recipe: Recipe) -> Executor:
     return executor
 
 
-@dataclass(frozen=True)
-class Result:
-    """Rows processed in memory. `stats` and `meta` have one entry for each of `rows`."""
-
-    rows: list[dict[str, Any]]
-    stats: list[dict[str, Any]]
-    meta: list[Any]
-    errors: list[dict[str, Any]]
-    rejects: list[dict[str, Any]]
-    report: Report
-
-
 class Pipeline:
     """Ops and settings, checked at once, to run on files or on rows in memory.
 
@@ -98,27 +87,34 @@ class Pipeline:
 
     def run(
         self,
-        dataset_path: str | os.PathLike[str] | None = None,
+        dataset_path: str | os.PathLike[str] | Any = None,
         export_path: str | os.PathLike[str] | None = None,
         *,
         progress: bool = False,
         **overrides: Any,
     ) -> Report:
-        """Process files, as `dj run` does."""
-        paths = {"dataset_path": dataset_path, "export_path": export_path}
+        """Process files, as `dj run` does. A table may stand in the place of `dataset_path`."""
+        table = table_source(dataset_path, self.recipe.registry)
+        paths = {"dataset_path": None if table else dataset_path, "export_path": export_path}
         overrides.setdefault("debug", self.recipe.debugging is not None)
         overrides.update({key: path for key, path in paths.items() if path is not None})
-        return run(load_recipe(self._source, overrides, self.recipe.registry), progress=progress)
+        recipe = load_recipe(self._source, overrides, self.recipe.registry)
+        return run_job(recipe, executor_of(recipe), progress, FeedInputs(table) if table else None)
 
     def process(
-        self, rows: Iterable[Mapping[str, Any]], *, debug: bool = False, **run_options: Any
+        self, rows: Iterable[Mapping[str, Any]] | Any, *, debug: bool = False, **run_options: Any
     ) -> Result:
-        """Process rows in this process. `run_options` replace fields of `RunOptions`."""
+        """Process dicts, or a pandas, Polars or Arrow table, in this process.
+
+        The result's `data` is of the kind that was given. `run_options` replace fields of
+        `RunOptions`.
+        """
         recipe = for_debugging(self.recipe) if debug else self.recipe
         recipe.preflight()
         ledger = Ledger(recipe, lines := WorkRecords())
         with ledger.timeline.timing("read"):
-            batches = _row_batches(rows, ledger)
+            table = table_source(rows, recipe.registry)
+            batches = _table_batches(table, ledger) if table else _row_batches(rows, ledger)
         body, profile = recipe.plan.body, None
         probing = batches and recipe.may_probe and worth_probing(body)
         if probing and len(sample := affordable(body, batches[0], ledger.total.rows_in)):
@@ -130,16 +126,15 @@ class Pipeline:
         )
         ledger.check_fields(plan, is_whole_dataset=False)
         ledger.total.rows_out = sum(map(len, batches))
-        keep_stats = recipe.settings.keep_stats_in_res_ds
-        side = [line for batch in batches for line in side_rows(batch)]
-        return Result(
-            rows=[row for batch in batches for row in output_rows(batch, keep_stats).to_dicts()],
-            stats=[line[STATS] for line in side],
-            meta=[line.get(META) for line in side],
-            errors=lines.files[ERRORS],
-            rejects=lines.files[REJECTS],
-            report=ledger.report(plan),
+        result = BatchResult(
+            table or Dicts([]),
+            batches,
+            recipe.settings.keep_stats_in_res_ds,
+            lines.files[ERRORS],
+            lines.files[REJECTS],
+            ledger.report(plan),
         )
+        return result if table else result.with_dicts()
 
     def explain(self) -> str:
         """The optimised plan, as `dj explain` prints it."""
@@ -154,4 +149,14 @@ def _row_batches(rows: Iterable[Mapping[str, Any]], ledger: Ledger) -> list[RowB
     while some := checked_rows(islice(remaining, _ROWS_PER_BATCH)):
         batches.append(RowBatch.of_dicts(some, first_line=ledger.total.rows_in + 1))
         ledger.total.rows_in += len(some)
+    return batches
+
+
+def _table_batches(table: Source, ledger: Ledger) -> list[RowBatch]:
+    batches = []
+    for chunk in (piece.read(()) for piece in table.pieces(_TABLE_BYTES_PER_BATCH)):
+        if rows := len(chunk.records):
+            origins = Origins.of("", 0, chunk.lines + ledger.total.rows_in)
+            batches.append(RowBatch(chunk.records, origins))
+            ledger.total.rows_in += rows
     return batches

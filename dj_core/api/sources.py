@@ -1,5 +1,6 @@
 """The sources that the core knows, and any source as the input of a job."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Protocol
@@ -32,10 +33,19 @@ def source_of(data: Any) -> Source:
     source: Source | None = (registry := Registry()).ask("dj_source", data=data)
     if source is None and not isinstance(data, Iterable):
         raise UsageError(
-            f"a Dataset takes a path, rows or a Hugging Face dataset, not {type(data).__name__}."
+            f"a Dataset takes a path, rows or a Hugging Face dataset, not {type(data).__name__}. "
+            "The rows may be dicts, or a pandas, Polars or Arrow table."
             + registry.broken_plugins("dj_source")
         )
     return source or Dicts(data)
+
+
+def table_source(data: Any, registry: Registry) -> Source | None:
+    """Returns the source of a table in memory, and `None` for anything else."""
+    if data is None or isinstance(data, str | os.PathLike | list | tuple):
+        return None
+    source: Source | None = registry.ask("dj_source", data=data)
+    return source if source is not None and source.is_table else None
 
 
 class Dicts(Source):
@@ -54,6 +64,9 @@ class Dicts(Source):
 
     def rebuild(self, batches: Callable[[], Iterator[Rows]], fingerprint: str | None) -> Any:
         return [row for rows in batches() for row in rows.to_dicts()]
+
+    def row_count(self) -> int:
+        return len(self.rows)
 
     def size(self) -> int:
         return len(self.rows) * self._row_bytes()

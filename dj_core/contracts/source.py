@@ -13,6 +13,11 @@ class Source(ABC):
 
     is_stream: bool = False
     """Whether it is read as it is iterated, and may have no end. A stream needs `mapped`."""
+    is_table: bool = False
+    """Whether it is a table in memory, which `Pipeline` takes too and `Dataset.head` returns.
+
+    A table without rows still has one piece, and its `rebuild` takes rows from any source.
+    """
 
     @abstractmethod
     def pieces(self, piece_bytes: int) -> Iterator[Piece]:
@@ -31,6 +36,10 @@ class Source(ABC):
         Unless `keeps_types`, that may add, remove or retype fields.
         """
         raise NotImplementedError(f"{type(self).__name__} is a stream, and needs mapped()")
+
+    def row_count(self) -> int | None:
+        """The number of rows, or `None` if they have to be read to be counted."""
+        return None
 
     def size(self) -> int:
         """In bytes, or 0 if unknown."""

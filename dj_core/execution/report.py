@@ -95,6 +95,15 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         return {"format": "dj-report", "format_version": REPORT_FORMAT_VERSION, **asdict(self)}
 
+    def _repr_html_(self) -> str:
+        """The run's table, which needs no script, and then the viewer's page."""
+        from dj_core.execution.report_table import report_html
+        from dj_core.packs.registry import Registry
+        from dj_core.recipe.recipe import framed
+
+        page: str | None = Registry().ask("dj_draw_report", report=self.to_json())
+        return report_html(self) + (framed(page) if page else "")
+
 
 def counters_text(counters: Mapping[str, int]) -> str:
     return ", ".join(f"{amount:,} {name.replace('_', ' ')}" for name, amount in counters.items())

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from dj_core.execution.html_tables import escaped, html_table
+
 if TYPE_CHECKING:
     from dj_core.execution.report import Report, TimeReport
 
@@ -30,6 +32,15 @@ def report_table(report: "Report") -> tuple[list[str], list[list[str]]]:
     ]
     rows.append(["total", *[""] * len(columns), f"{sum(hundredths) / 100:.2f}", f"{sum(shares)}%"])
     return ["op", *(name.replace("_", " ") for name in columns), "seconds", "share"], rows
+
+
+def report_html(report: "Report") -> str:
+    failed = f", {report.rows_failed:,} failed" if report.rows_failed else ""
+    target = f": {report.outputs[0]}" if report.outputs else ""
+    rows = f"{report.rows_in:,} rows in, {report.rows_out:,} out{failed}"
+    cut = " An input file breaks off." if report.truncated else ""
+    title = f"{rows}, in {report.seconds:.1f} s{target}.{cut}"
+    return f"<p>{escaped(title)}</p>{html_table(*report_table(report))}"
 
 
 def _lines(report: "Report") -> Iterator[_Line]:

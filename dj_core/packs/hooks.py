@@ -43,6 +43,7 @@ TOPICS = {
     "dj_install_hints": "provider",
     "dj_read_graph": "graph",
     "dj_draw_graph": "view",
+    "dj_draw_report": "view",
     "dj_command": "view",
 }
 
@@ -151,6 +152,11 @@ def dj_read_graph(path: "Path") -> Any:
 @_hookspec
 def dj_draw_graph(history: list[tuple[str, dict[str, Any]]]) -> str | None:
     """Return one HTML page for a plan, given its saved form as written and after each pass."""
+
+
+@_hookspec
+def dj_draw_report(report: dict[str, Any]) -> str | None:
+    """Return one HTML page for a run, given the content of its `report.json`."""
 
 
 @_hookspec

@@ -128,10 +128,11 @@ class Recipe:
     def _repr_html_(self) -> str | None:
         history = [(name, plan_to_json(plan)) for name, plan in self.history()]
         page: str | None = self.registry.ask("dj_draw_graph", history=history)
-        return page and _framed(page)
+        return page and framed(page)
 
 
-def _framed(page: str) -> str:
+def framed(page: str) -> str:
+    """Return a whole page as HTML for a notebook's cell."""
     from html import escape
 
     style = "width:100%;height:640px;border:0"

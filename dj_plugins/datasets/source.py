@@ -76,6 +76,9 @@ class _Table(Source):
             )
         return result
 
+    def row_count(self) -> int:
+        return len(self.dataset)
+
     def size(self) -> int:
         stored = self.dataset.data
         return int(stored.nbytes * len(self.dataset) // max(1, len(stored)))

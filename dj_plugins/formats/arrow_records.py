@@ -27,6 +27,9 @@ _WIDE = 200
 class ArrowRecords(Records):
     """Holds rows as an Arrow table. Only the columns that are asked for become Python values."""
 
+    object_fields: Sequence[str] = ()
+    """The columns that a subclass holds as Python objects. In the table they are all null."""
+
     def __init__(self, table: pa.Table) -> None:
         self.table = table
         self._columns: dict[str, list[Any]] = {}
@@ -185,6 +188,7 @@ class _Columns:
         if isinstance(records, ArrowRecords):
             self.source = records.table.slice(chosen.start, len(chosen))
             present = [name for name in json_fields if name in self.source.column_names]
+            present += records.object_fields
             for name in dict.fromkeys([*present, *(name for edit in written for name in edit)]):
                 old = records.column(name)[chosen.start : chosen.stop]
                 self.values[name] = [e.get(name, v) for e, v in zip(written, old, strict=True)]

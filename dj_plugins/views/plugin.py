@@ -15,6 +15,13 @@ def dj_draw_graph(history: list[tuple[str, dict[str, Any]]]) -> str:
 
 
 @hookimpl
+def dj_draw_report(report: dict[str, Any]) -> str:
+    from dj_plugins.views.viewer import saved_page
+
+    return saved_page(report, "the report")
+
+
+@hookimpl
 def dj_command(name: str) -> Callable[[Namespace, dict[str, Any]], int] | None:
     from dj_plugins.views import command_bodies
 

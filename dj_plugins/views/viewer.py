@@ -39,7 +39,7 @@ def save_page(
             page, guard = _recipe_page(subject), OutputGuard(subject)
         case Report():
             saved = subject.to_json()
-            page, guard = _saved_page(saved, "the report"), OutputGuard(_input_settings(saved))
+            page, guard = saved_page(saved, "the report"), OutputGuard(_input_settings(saved))
         case Graph():
             page, guard = _page(subject.name, [subject]), OutputGuard()
         case _:
@@ -66,7 +66,7 @@ def file_page(path: Path, overrides: Mapping[str, Any] | None = None) -> tuple[s
     if graph:
         return _page(file.name, [graph]), OutputGuard(file)
     if saved and not overrides:
-        return _saved_page(saved, str(file)), OutputGuard(file, _input_settings(saved))
+        return saved_page(saved, str(file)), OutputGuard(file, _input_settings(saved))
     try:
         recipe = load_recipe(file, overrides, registry)
         return _recipe_page(recipe, file.name), OutputGuard(recipe)
@@ -105,7 +105,8 @@ def _recipe_page(recipe: Recipe, title: str = "") -> str:
     return history_page([(name, recipe.to_json(plan)) for name, plan in recipe.history()], title)
 
 
-def _saved_page(saved: Json, name: str) -> str:
+def saved_page(saved: Json, name: str) -> str:
+    """Return the page for a saved plan or a report. Errors call it by `name`."""
     report = saved if saved["format"] == "dj-report" else None
     try:
         plan = saved["plan"] if report else saved

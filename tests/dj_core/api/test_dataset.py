@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 from dj_core import STATS, Dataset, DjError, Pipeline, UsageError
+from dj_core.execution.run import run_job
 from tests.support.executors import RECIPES, Blocked, write_inputs
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.ops import (
     BytesFilter,
+    CountMapper,
     LongestSelector,
     QuotientFilter,
     ReplaceMapper,
@@ -104,3 +106,61 @@ def test_kept_rows_go_with_the_dataset():
 def test_what_is_no_dataset(data, message):
     with pytest.raises(UsageError, match=message):
         Dataset(data).process(BytesFilter())
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Gets an entry for each job that a dataset starts."""
+    started = []
+    monkeypatch.setattr("dj_core.api.kept.run_job", lambda *it: started.append(1) or run_job(*it))
+    return started
+
+
+def test_looking_at_a_path_starts_no_run_and_counting_it_starts_one(runs):
+    write_jsonl("in.jsonl", ROWS)
+    dataset = Dataset("in.jsonl", np=1)
+    assert repr(dataset) == "Dataset('in.jsonl', not read yet)"
+    assert (bool(dataset), dataset._repr_html_()) == (True, None)
+    assert (dataset.head(), dataset.head(0), dataset.head(999)) == (ROWS[:5], [], ROWS)
+    assert Dataset("in.jsonl", limit=2).head() == ROWS[:2]
+    assert runs == []
+    assert (list(dataset), len(dataset), dataset.rows) == (ROWS, 600, ROWS)
+    assert repr(dataset) == "Dataset(600 rows from 'in.jsonl', fields ['id', 'n', 'text'])"
+    assert runs == [1]
+
+
+def test_length_head_and_repr_of_rows_and_of_results(runs):
+    given = Dataset(ROWS, np=1)
+    assert (len(given), given.head(2), runs) == (600, ROWS[:2], [])
+    done = given.process([TokenCountFilter(min_num=8), CountMapper()])
+    assert (len(done), done.head(1)) == (66, [{**ROWS[8], "count": 8}])
+    assert repr(Dataset({"a": [], "b": ROWS[:1]})) == (
+        "Dataset({'a': Dataset(0 rows from list, fields []), "
+        "'b': Dataset(1 row from list, fields ['id', 'n', 'text'])})"
+    )
+    assert Dataset([])
+    assert runs == [1]
+    with pytest.raises(UsageError, match="pick one from `splits`"):
+        len(Dataset({"a": ROWS}))
+    with pytest.raises(UsageError, match="cannot be -1"):
+        given.head(-1)
+
+
+def test_a_stream_is_read_only_as_far_as_it_is_asked_for():
+    datasets = pytest.importorskip("datasets")
+    read = []
+
+    class Noting(BytesFilter):
+        def compute_stats_batch(self, batch):
+            read.append(len(batch))
+            return super().compute_stats_batch(batch)
+
+    table = datasets.Dataset.from_list(ROWS)
+    stream = Dataset(table.to_iterable_dataset()).process(Noting())
+    assert (repr(stream), bool(stream)) == ("Dataset(a stream from IterableDataset)", True)
+    with pytest.raises(TypeError, match="a stream has no length"):
+        len(stream)
+    assert read == []
+    assert (list(stream), sum(read)) == (ROWS, 600)
+    read.clear()
+    assert (stream.head(2), len(read), len(Dataset(table))) == (ROWS[:2], 1, 600)

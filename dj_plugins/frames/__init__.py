@@ -1,0 +1,1 @@
+"""Lets `Dataset` and `Pipeline` take and return pandas, Polars and Arrow tables."""
