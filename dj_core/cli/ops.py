@@ -53,8 +53,13 @@ def _named(ops: list[dict[str, Any]], name: str) -> list[dict[str, Any]]:
         for pack in discover()
         for it in pack.groups.get(INTER_VARS, {})
     )
+    prefix, _, bare = name.rpartition("/")
     for members in (ops, inter_vars):
-        if found := [it for it in members if name in (it["name"], f"{it['pack']}/{it['name']}")]:
+        offered = (it for it in members if prefix in ("", it["pack"]))
+        if found := [it for it in offered if bare in (it["name"], *it["old_names"])]:
+            for op in (op for op in found if op["name"] != bare):
+                note = f"the op '{bare}' of {op['pack']} is now called '{op['name']}'."
+                print(f"dj: {printable(note)}", file=sys.stderr)
             return found
     from dj_core.packs.registry import Registry
 
@@ -74,6 +79,7 @@ def _listed(pack: Pack, name: str, group: str = OPS) -> dict[str, Any]:
 def _as_json(pack: Pack, name: str, described: Described, shares: list[str]) -> dict[str, Any]:
     return {
         "name": name,
+        "old_names": pack.old_names_of(name),
         "pack": pack.name,
         "version": pack.version,
         "kind": described.kind,
@@ -88,7 +94,13 @@ def _page(op: dict[str, Any]) -> str:
     shares = f", shares {', '.join(op['inter_vars'])}" if op["inter_vars"] else ""
     head = f"{op['name']} ({op['kind']} from {op['pack']} {op['version']}{shares})"
     params = "\n".join(_parameter_lines(Described(params=op["params"])))
-    return "\n\n".join(filter(None, [head, op["doc"], params]))
+    return "\n\n".join(filter(None, [head, op["doc"], params, _old_names(op)]))
+
+
+def _old_names(op: dict[str, Any]) -> str:
+    renamed = [(old, op["name"]) for old in op["old_names"]]
+    renamed += [(old, new) for new, it in op["params"].items() for old in it.get("old_names", ())]
+    return "\n".join(f"{old} is an old name of {new}." for old, new in renamed)
 
 
 def _parameter_lines(op: Described) -> Iterator[str]:

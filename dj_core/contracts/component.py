@@ -1,15 +1,20 @@
 """Defines the base of ops and inter-vars: frozen parameters, some of which name fields."""
 
 import re
+import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from inspect import iscoroutinefunction
+from itertools import takewhile
+from traceback import walk_stack
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from dj_core.contracts.fields import Access, Use
 from dj_core.contracts.identity import identity_of
+from dj_core.contracts.renames import inherited_old_params, with_new_names
 from dj_core.contracts.rows import Row
 from dj_core.contracts.secrets import with_secrets, without_secrets
 
@@ -36,7 +41,7 @@ class Shared(Generic[V]):
     ) -> None:
         self.inter_var = inter_var
         self.when = when
-        self.params = params
+        self.params = inter_var._with_new_names(params)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.attribute = name
@@ -48,12 +53,25 @@ class Shared(Generic[V]):
     def __get__(self, owner: Any, cls: type) -> Any:
         if owner is None:
             return self
-        inherited = self.inter_var.model_fields.keys() & type(owner).model_fields.keys()
-        params = {name: getattr(owner, name) for name in inherited}
+        # The owner may be another pack's, and so still have a parameter by its old name.
+        names = {
+            **self.inter_var.old_params,
+            **{name: name for name in self.inter_var.model_fields},
+        }
+        own = type(owner).model_fields
+        params = {new: getattr(owner, name) for name, new in names.items() if name in own}
         for name, value in self.params.items():
             params[name] = value(owner) if callable(value) else value
         owner.__dict__[self.attribute] = bound = self.inter_var(**params)
         return bound
+
+
+def _level_of_the_caller() -> int:
+    """Return the `stacklevel` at which a warning names the line that made the component."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    return 1 + len(
+        list(takewhile(lambda name: name.startswith(("dj_core.", "pydantic.")), modules))
+    )
 
 
 def _rebuild(cls: type["Component"], params: dict[str, Any], given: set[str]) -> "Component":
@@ -77,6 +95,9 @@ class Component(BaseModel):
 
     entry_name: ClassVar[str]
     """The name in recipes and entry points: the class name in snake case, unless set."""
+
+    old_params: ClassVar[Mapping[str, str]] = {}
+    """The present name for each old name of a parameter, oldest first. An old one warns."""
 
     abstract: ClassVar[bool] = False
     """Set on a base class, so that it is not registered. Subclasses do not inherit it."""
@@ -117,6 +138,7 @@ class Component(BaseModel):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         super().__pydantic_init_subclass__(**kwargs)
+        cls.old_params = inherited_old_params(cls, cls.model_fields)
         # Pydantic forgets the description of a parameter that a subclass gives a new default.
         bases = [base.model_fields for base in cls.__bases__ if issubclass(base, BaseModel)]
         for name, field in cls.model_fields.items():
@@ -126,8 +148,15 @@ class Component(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _secrets_from_the_environment(cls, given: Any) -> Any:
-        return with_secrets(cls, given) if isinstance(given, dict) else given
+    def _prepared(cls, given: Any) -> Any:
+        return with_secrets(cls, cls._with_new_names(given)) if isinstance(given, dict) else given
+
+    @classmethod
+    def _with_new_names(cls, params: dict[str, Any]) -> dict[str, Any]:
+        def warn(old: str, message: str) -> None:
+            warnings.warn(f"{cls.__name__}: {message}", FutureWarning, _level_of_the_caller())
+
+        return with_new_names(params, cls.old_params, warn) if cls.old_params else params
 
     @model_validator(mode="after")
     def _only_row_methods_are_async(self) -> Self:
@@ -208,7 +237,7 @@ class Component(BaseModel):
     def replace(self, **params: Any) -> Self:
         """Return a validated copy with some parameters changed."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
-        return type(self)(**{**given, **params})
+        return type(self)(**{**given, **self._with_new_names(params)})
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         # Pydantic's own copy would keep what was derived from the old parameters.

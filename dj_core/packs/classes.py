@@ -2,7 +2,7 @@
 
 import pkgutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -11,7 +11,7 @@ from dj_core.contracts.command import Command
 from dj_core.contracts.errors import UsageError
 from dj_core.packs.commands import entry_name_of
 from dj_core.packs.discovery import Groups
-from dj_core.packs.names import COMMANDS, INTER_VARS, OPS, SHARES
+from dj_core.packs.names import COMMANDS, INTER_VARS, OLD_OP_NAMES, OPS, SHARES
 
 
 def forget_modules(package: str) -> None:
@@ -76,7 +76,7 @@ def shared_names(cls: Any) -> set[str]:
 
 
 def entry_points_for(
-    classes: Iterable[Any], commands: Mapping[str, type[Command]] | None = None
+    classes: Sequence[Any], commands: Mapping[str, type[Command]] | None = None
 ) -> Groups:
     """Return the entry points that register these ops, inter-vars and commands."""
     groups: Groups = {}
@@ -96,4 +96,16 @@ def entry_points_for(
             raise UsageError(f"{names[name]} and {target} are both named '{name}'; rename one")
         for inter_var in shared_names(cls) if is_op(cls) else ():
             groups.setdefault(SHARES + inter_var, {})[name] = target
+    for cls in filter(is_op, classes):
+        for old in cls.old_names:
+            _add_old_name(groups, old, target_of(cls))
     return dict(sorted(groups.items()))
+
+
+def _add_old_name(groups: Groups, old: Any, target: str) -> None:
+    if not (isinstance(old, str) and old.isidentifier()):
+        raise UsageError(f"{target} has the old name {old!r}; use letters, digits and underscores")
+    old_names = groups.setdefault(OLD_OP_NAMES, {})
+    if other := groups[OPS].get(old) or old_names.get(old):
+        raise UsageError(f"{target} has the old name '{old}', which {other} has too; remove it")
+    old_names[old] = target

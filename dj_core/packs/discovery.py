@@ -13,7 +13,7 @@ from dj_core.contracts.errors import UsageError, did_you_mean
 from dj_core.packs import first_release
 from dj_core.packs.manifest import Described, Manifest, parse_manifest
 from dj_core.packs.names import INTER_VARS as INTER_VARS
-from dj_core.packs.names import MANIFEST, OPS, SHARES, canonical_name, package_of
+from dj_core.packs.names import MANIFEST, OLD_OP_NAMES, OPS, SHARES, canonical_name, package_of
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -40,6 +40,21 @@ class Pack:
             for group, names in self.groups.items()
             if group.startswith(SHARES) and op in names
         )
+
+    def _old_names(self) -> dict[str, str]:
+        """Return the present name for each old name of an op, according to the entry points."""
+        if not (old_names := self.groups.get(OLD_OP_NAMES)):
+            return {}
+        by_target = {target: name for name, target in self.groups.get(OPS, {}).items()}
+        return {old: by_target[target] for old, target in old_names.items() if target in by_target}
+
+    def op_named(self, name: str) -> str | None:
+        """Return the present name of the pack's op that has this name, or once had it."""
+        return name if name in self.groups.get(OPS, {}) else self._old_names().get(name)
+
+    def old_names_of(self, op: str) -> list[str]:
+        """Return the names that one of the pack's ops had before."""
+        return [old for old, name in self._old_names().items() if name == op]
 
     def yields(self, group: str, name: str) -> bool:
         """Return whether this name gives way to another pack's, as dj-fusion's newer names do."""

@@ -7,6 +7,7 @@ ENGINE: Final = "dj-fusion"
 MANIFEST: Final = "dj_manifest.json"
 
 OPS: Final = "dj.ops"
+OLD_OP_NAMES: Final = "dj.old_op_names"
 INTER_VARS: Final = "dj.inter_vars"
 SHARES: Final = "dj.shares."
 HOOKS: Final = "dj.hooks"

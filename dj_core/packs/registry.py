@@ -18,7 +18,7 @@ from dj_core.packs.discovery import Pack, discover
 from dj_core.packs.first_release import notice
 from dj_core.packs.health import load_entry_point
 from dj_core.packs.lock import Lock
-from dj_core.packs.names import ENGINE, HOOKS, INTER_VARS, OPS, canonical_name
+from dj_core.packs.names import ENGINE, HOOKS, INTER_VARS, OPS, canonical_name, package_of
 
 if TYPE_CHECKING:
     from dj_core.contracts.op import Op
@@ -108,7 +108,9 @@ class Registry:
         return sorted({name for pack in self.packs.values() for name in pack.groups.get(group, {})})
 
     def providers(self, group: str, name: str) -> list[Pack]:
-        """Return the packs that have this name in an entry-point group."""
+        """Return the packs that have this name in an entry-point group. An op's old name counts."""
+        if group == OPS:
+            return [pack for pack in self.packs.values() if pack.op_named(name)]
         return [pack for pack in self.packs.values() if name in pack.groups.get(group, {})]
 
     def op(self, reference: str) -> OpEntry:
@@ -126,7 +128,7 @@ class Registry:
             elif provided := self._provided_by_another(name):
                 self._say(notice("op", name, [provided.pack]))
                 return provided
-        locked = [pack for pack in offering if self.lock and self.lock.ops.get(name) == pack.name]
+        locked = self._locked(name, offering)
         named = [pack for pack in offering if pack.name in self.preferred]
         # What the recipe says now outweighs a lock that was written for an earlier recipe.
         if len(offering := named if len(named) == 1 else locked or named or offering) > 1:
@@ -135,13 +137,26 @@ class Registry:
                 f"several packs offer the op '{name}'; pick one by writing {choices}, "
                 "or name one of the packs under `requires:`"
             )
-        return self._load_op(offering[0], name, pinned=bool(pack_name or locked))
+        pack = offering[0]
+        return self._load_op(pack, pack.op_named(name) or name, pinned=bool(pack_name or locked))
+
+    def _locked(self, name: str, offering: list[Pack]) -> list[Pack]:
+        """Return the packs that the lock has for an op. It may know the op by another name."""
+        pins = self.lock.ops if self.lock else {}
+        if name in pins:
+            return [pack for pack in offering if pins[name] == pack.name]
+        return [
+            pack
+            for pack in offering
+            if (op := pack.op_named(name))
+            if any(pins.get(other) == pack.name for other in (op, *pack.old_names_of(op)))
+        ]
 
     def _ours_yields(self, op: str, offering: list[Pack]) -> bool:
         """Return whether dj-fusion offers this op, and another pack's would come first."""
         if not any(pack.yields(OPS, op) for pack in offering):
             return False
-        if self.lock is None or self.lock.ops.get(op) != ENGINE:
+        if self.lock is None or ENGINE not in (pack.name for pack in self._locked(op, offering)):
             return True
         # The lock holds against a pack that was installed after it, unless the recipe asks for it.
         others = {pack.name for pack in offering} - {ENGINE}
@@ -165,7 +180,7 @@ class Registry:
     def entry_for(self, cls: "type[Op]") -> OpEntry:
         """Return the entry of a directly imported class. Its pack is empty if none lists it."""
         for pack in self.providers(OPS, cls.entry_name):
-            package = pack.groups[OPS][cls.entry_name].partition(":")[0].partition(".")[0]
+            package = package_of(pack.groups[OPS].get(cls.entry_name, ""))
             if package == cls.__module__.partition(".")[0]:
                 return OpEntry(cls.entry_name, cls, pack.name, pack.version)
         return OpEntry(cls.entry_name, cls)
@@ -185,7 +200,7 @@ class Registry:
             pack, cls = answer
             return OpEntry(name, cls, pack.name, pack.version)
         if pack_name and (offering := self.providers(OPS, name)):
-            hint = f" Did you mean '{offering[0].name}/{name}'?"
+            hint = f" Did you mean '{offering[0].name}/{offering[0].op_named(name)}'?"
         else:
             hint = did_you_mean(name, self.names(OPS)) or " `dj ops` lists the installed ones."
         unread = "".join(f" {p.name}: {p.problem}." for p in self.packs.values() if p.problem)

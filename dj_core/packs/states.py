@@ -13,7 +13,7 @@ from dj_core.packs.command_list import belongs_to_core
 from dj_core.packs.commands import qualified
 from dj_core.packs.discovery import Pack
 from dj_core.packs.health import static_problem
-from dj_core.packs.names import COMMANDS, ENGINE, HOOKS, INTER_VARS, OPS
+from dj_core.packs.names import COMMANDS, ENGINE, HOOKS, INTER_VARS, OLD_OP_NAMES, OPS
 from dj_core.packs.registry import Registry
 
 _IMPORT_SECONDS = 120
@@ -56,7 +56,8 @@ def _rivals(registry: Registry, pack: Pack, group: str, name: str) -> list[str]:
 
 def _clashes(registry: Registry, pack: Pack) -> Iterator[str]:
     for group, what in ((OPS, "op"), (INTER_VARS, "inter-var")):
-        for name in pack.groups.get(group, {}):
+        old_names = pack.groups.get(OLD_OP_NAMES, {}) if group == OPS else {}
+        for name in (*pack.groups.get(group, {}), *old_names):
             if clashing := _rivals(registry, pack, group, name):
                 pick = f"{pack.name}/{name}" if group == OPS else f"`requires: [{pack.name}]`"
                 yield f"its {what} '{name}' is also in {', '.join(clashing)}; {pick} picks this one"

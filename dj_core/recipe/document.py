@@ -1,5 +1,6 @@
 """Parses a recipe's YAML into plain data, and notes the line of every key and item."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass, field
@@ -82,18 +83,30 @@ class Document:
     name: str = "recipe"
     lines: dict[Location, int] = field(default_factory=dict)
     _problems: list[tuple[int, str]] = field(default_factory=list)
+    _warned: set[str] = field(default_factory=set)
 
     def report(self, location: Location | None, message: str) -> None:
         """Note a mistake at the nearest line; `None` is the command line."""
-        if location is None:
-            self._problems.append((0, f"override: {message}"))
-            return
-        nearest = (self.lines.get(location[:end]) for end in range(len(location), 0, -1))
-        self.report_at(next(filter(None, nearest), 0), message)
+        self._problems.append(self._placed(self._line_of(location), message))
 
     def report_at(self, line: int, message: str) -> None:
-        where = f"{self.name}, line {line}" if line else self.name
-        self._problems.append((line, f"{where}: {message}"))
+        self._problems.append(self._placed(line, message))
+
+    def warn(self, location: Location | None, message: str) -> None:
+        """Log, once, something that is no mistake yet."""
+        if (text := self._placed(self._line_of(location), message)[1]) not in self._warned:
+            self._warned.add(text)
+            logging.getLogger("dj").warning("%s.", text)
+
+    def _line_of(self, location: Location | None) -> int | None:
+        if location is None:
+            return None
+        nearest = (self.lines.get(location[:end]) for end in range(len(location), 0, -1))
+        return next(filter(None, nearest), 0)
+
+    def _placed(self, line: int | None, message: str) -> tuple[int, str]:
+        where = "override" if line is None else f"{self.name}, line {line}" if line else self.name
+        return line or 0, f"{where}: {message}"
 
     def raise_problems(self) -> None:
         if self._problems:

@@ -13,6 +13,7 @@ from dj_core.contracts.expression import Condition
 from dj_core.contracts.mapper import Mapper
 from dj_core.contracts.op import Op
 from dj_core.contracts.paths import check_path
+from dj_core.contracts.renames import with_new_names
 from dj_core.packs.names import ENGINE, OPS, SETTINGS
 from dj_core.packs.registry import OpEntry, Registry
 from dj_core.plan.nodes import Block, Fused, If, Step, While
@@ -65,6 +66,8 @@ class ProcessBuilder:
         self.fills = fills
         self.overrides = overrides
         self.names: set[str] = set()
+        self.new_names: dict[str, str] = {}
+        """The present name for each old name that may stand for one of the recipe's ops."""
         self.parameters = set(registry.names(SETTINGS))
         """The top-level keys that may fill parameters: those that packs declare, and the ops'."""
         self._universal = {*UNIVERSAL_PARAMETERS, *self.parameters}
@@ -110,16 +113,17 @@ class ProcessBuilder:
     def _op(
         self, entry: OpEntry, params: Mapping[str, Any], location: Location, built: Op | None = None
     ) -> Block:
+        overrides = self._overrides_for(entry, "" if built else str(location[-1]), location)
+        fills = self._renamed(entry, self.fills, ())
+        self.parameters.update(entry.cls.old_params)
+        written_as = {entry.cls.old_params.get(key, key): key for key in (*self.fills, *params)}
+        params = self._renamed(entry, params, location)
         if not built:
-            entry = replace(entry, cls=entry.cls.class_for({**self.fills, **params}))
+            entry = replace(entry, cls=entry.cls.class_for({**fills, **params}))
         fields = entry.cls.model_fields
         self.names.add(entry.name)
         self.parameters.update(fields)
-        overrides = {
-            **self.overrides.get(entry.name, {}),
-            **self.overrides.get(f"{entry.pack}/{entry.name}", {}),
-        }
-        fills = {key: value for key, value in self.fills.items() if key in fields}
+        fills = {key: value for key, value in fills.items() if key in fields}
         if not built:
             # As in Data-Juicer, null leaves a parameter that all ops have to the recipe.
             common = {*Op.model_fields, *self._settings_of(entry.pack)}
@@ -139,6 +143,7 @@ class ProcessBuilder:
         def report(within: Location, message: str) -> None:
             key = next(iter(within), None)
             filled = key in fills and key not in params
+            within = (written_as[key], *within[1:]) if key in written_as else within
             where = None if key in overrides else within if filled else (*location, *within)
             self.document.report(where, f"{entry.name}: {message}")
 
@@ -151,6 +156,44 @@ class ProcessBuilder:
             for op in ops
             if op is not None and _binds(op, report)
         )
+
+    def _overrides_for(self, entry: OpEntry, written: str, location: Location) -> dict[str, Any]:
+        """Return the overrides of an op, by any of its names, and warn of the old names."""
+        old_names, written = entry.cls.old_names, written.rpartition("/")[2]
+        if written in old_names:
+            self.document.warn(location, f"the op '{written}' is now called '{entry.name}'")
+        # An old name that is now another op's is left to that op.
+        others = self.registry.names(OPS) if old_names else ()
+        bare = [old for old in old_names if old == written or old not in others]
+        self.new_names.update(dict.fromkeys(bare, entry.name))
+        found: dict[str, Any] = {}
+        for prefix, names in (("", bare), (f"{entry.pack}/", old_names)):
+            given = dict(self.overrides.get(prefix + entry.name, {}))
+            for old in (old for old in names if prefix + old in self.overrides):
+                self.names.add(prefix + old)
+                self.document.warn(None, f"the op '{old}' is now called '{entry.name}'")
+                for key in given.keys() & self.overrides[prefix + old].keys():
+                    problem = f"'{old}' and '{entry.name}' are one op; give '{key}' only once"
+                    self.document.report(None, problem)
+                given.update(self.overrides[prefix + old])
+            found.update(self._renamed(entry, given, None))
+        return found
+
+    def _renamed(
+        self, entry: OpEntry, params: Mapping[str, Any], location: Location | None
+    ) -> Mapping[str, Any]:
+        """Return the parameters by their present names. `None` is the command line."""
+
+        def warn(old: str, message: str) -> None:
+            where = None if location is None else (*location, old)
+            self.document.warn(where, f"{entry.name}: {message}")
+
+        old_params = entry.cls.old_params
+        try:
+            return with_new_names(params, old_params, warn)
+        except ValueError as error:
+            self.document.report(location, f"{entry.name}: {error}")
+            return {old_params.get(key, key): value for key, value in params.items()}
 
     def _settings_of(self, pack: str) -> list[str]:
         # Not those of every pack, or installing one could change what another's op does.

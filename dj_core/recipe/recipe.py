@@ -226,6 +226,7 @@ class _Loader:
             process.read(list) if isinstance(process, Typed) else process, ("process",)
         )
         self._check_other_keys(others, builder)
+        settings = self._with_new_op_names(settings, builder)
         self._check_op_names(settings, builder)
         self._check_validators(settings)
         for setting, problem in array_problems(settings, body):
@@ -261,6 +262,15 @@ class _Loader:
             elif key not in valid:
                 hint = did_you_mean(key, [*Settings.model_fields, "process", *valid])
                 self.report((key,), f"unknown setting '{key}'.{hint}")
+
+    def _with_new_op_names(self, settings: Settings, builder: ProcessBuilder) -> Settings:
+        traced, new_names = settings.op_list_to_trace, builder.new_names
+        for old in new_names.keys() & traced:
+            message = f"the op '{old}' is now called '{new_names[old]}'"
+            self.document.warn(("op_list_to_trace",), message)
+        if (renamed := [new_names.get(name, name) for name in traced]) == traced:
+            return settings
+        return settings.model_copy(update={"op_list_to_trace": renamed})
 
     def _check_op_names(self, settings: Settings, builder: ProcessBuilder) -> None:
         for name in self.op_overrides.keys() - builder.names:

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Final, Literal, Self, TypeAlias
 
+from dj_core.runtime.tracebacks import OpTraceback
+
 TimeKind: TypeAlias = Literal[
     "probe", "read", "op", "set_up", "inter_var", "dataset_step", "write", "other"
 ]
@@ -14,8 +16,6 @@ WHOLE_TASK: Final[TimeKey] = ("other", None, "task")
 """The key of a task's time from start to end, which includes that of every other key."""
 CAPPED: Final = "capped"
 """The counter of the rows that left a loop because their rounds were used up."""
-
-from dj_core.runtime.tracebacks import OpTraceback
 
 
 @dataclass

@@ -15,7 +15,7 @@ from dj_core.contracts.op import CONTRACT_VERSION, Op
 from dj_core.packs.classes import classes_in, commands_in, entry_points_for, is_op, shared_names
 from dj_core.packs.discovery import Groups
 from dj_core.packs.manifest import Described, Manifest
-from dj_core.packs.names import COMMANDS, INTER_VARS, MANIFEST, OPS, SHARES
+from dj_core.packs.names import COMMANDS, INTER_VARS, MANIFEST, OLD_OP_NAMES, OPS, SHARES
 from dj_core.sdk.default_inter_vars import default_inter_vars
 from dj_core.sdk.model_schemas import field_schemas
 from dj_core.sdk.project import Project, import_modules
@@ -46,7 +46,8 @@ def derived(groups: Groups) -> Groups:
     return {
         group: names
         for group, names in groups.items()
-        if names and (group in (OPS, INTER_VARS, COMMANDS) or group.startswith(SHARES))
+        if names
+        and (group in (OPS, OLD_OP_NAMES, INTER_VARS, COMMANDS) or group.startswith(SHARES))
     }
 
 
@@ -82,6 +83,8 @@ def describe(cls: Any) -> Described:
         if name not in common or field.default != common[name].default:
             is_computed = "default" not in schema and not field.is_required()
             params[name] = {**schema, "optional": True} if is_computed else schema
+            if old_names := [old for old, new in cls.old_params.items() if new == name]:
+                params[name]["old_names"] = old_names
     doc = cleandoc(cls.__doc__ or "")
     keys = default_inter_vars(cls) if is_op(cls) else None
     return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)), keys)

@@ -168,8 +168,10 @@ def _refuse_missing_packs(wheel: Wheel, lacking: list[Requirement], packs: list[
 
 
 def _common_names(wheel: Wheel, pack: Pack, group: str, yielding: bool) -> list[str]:
-    both = wheel.groups.get(group, {}).keys() & pack.groups.get(group, {})
-    return sorted(name for name in both if pack.yields(group, name) == yielding)
+    # A recipe may still use an op's old name, so that clashes too.
+    groups = (group, "dj.old_op_names") if group == OPS else (group,)
+    new, old = ({name for g in groups for name in it.groups.get(g, {})} for it in (wheel, pack))
+    return sorted(name for name in new & old if pack.yields(group, name) == yielding)
 
 
 def _clashes(wheel: Wheel, packs: list[Pack]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from dj_core.contracts.fields import ABSENT, EVERY_FIELD
 from dj_core.contracts.filter import Filter
 from dj_core.contracts.inter_var import InterVar
 from dj_core.contracts.op import Op
+from dj_core.contracts.renames import first_name_of
 from dj_core.contracts.rows import Row
 from dj_core.contracts.secrets import without_secrets
 from dj_core.runtime.slow.op_code import code_of, functions_of, names_in
@@ -46,14 +47,16 @@ def _described(component: Component) -> Any:
     # A parameter at its default is left out, so that a new parameter makes nobody pay again.
     fields, version = type(component).model_fields, component.results_version
     params = {
-        name: value
-        for name, value in sorted(without_secrets(component, stand_in="secret").items())
+        first_name_of(name, component.old_params): value
+        for name, value in without_secrets(component, stand_in="secret").items()
         if name not in ignored
         if version is None or _encoded(value) != _encoded(fields[name].default)
     }
     # Without a stated version, any change to the class's methods counts as a new one.
     code = code_of(type(component), _VERDICT_METHODS) if version is None else version
-    return component.entry_name, code, params, component.fingerprint()
+    # The first names are used, so that a rename makes nobody pay again.
+    name = next(iter(component.old_names if isinstance(component, Op) else ()), None)
+    return name or component.entry_name, code, dict(sorted(params.items())), component.fingerprint()
 
 
 def _only_for_the_verdict(op: Filter) -> set[str]:
