@@ -1,4 +1,4 @@
-"""Reads the size and orientation of plain JPEG and PNG files, several times faster than Pillow.
+"""Reads the size and orientation of plain JPEG, PNG and WebP files, far faster than Pillow.
 
 Anything unusual or damaged gives `None`, and is then left to Pillow.
 """
@@ -35,6 +35,8 @@ _PNG_DEPTHS_AND_COLOURS = {
 _PNG_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _PNG_ORIENTING_TEXTS = (b"XML:com.adobe.xmp", b"Raw profile type exif", b"exif")
 
+_VP8_KEY_FRAME, _VP8L_SIGNATURE, _WEBP_HAS_EXIF_OR_XMP = b"\x9d\x01\x2a", 0x2F, 0x0C
+
 _APP1, _START_OF_SCAN = 0xE1, 0xDA
 _FRAME_MARKERS = {0xC0, 0xC1, 0xC2}
 _SKIPPED_MARKERS = {0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)}
@@ -50,6 +52,8 @@ def quick_header(read_at: ReadAt) -> Header | None:
             return _jpeg(read_at, block)
         if block.startswith(_PNG_START):
             return _png(read_at, block)
+        if block.startswith(b"RIFF") and block.startswith(b"WEBPVP8", 8):
+            return _webp(read_at, block)
     except (struct.error, ValueError):
         pass
     return None
@@ -108,6 +112,23 @@ def _png(read_at: ReadAt, block: bytes) -> Header | None:
             xmp = read_at(at + 8, length)
         at += 12 + length
     return (width, height, _orientation(exif, xmp)) if has_pixels else None
+
+
+def _webp(read_at: ReadAt, block: bytes) -> Header | None:
+    (length,) = struct.unpack_from("<I", block, 4)
+    if len(block) < 30 or not read_at(7 + length, 1):
+        return None  # Pillow refuses a file that is cut short.
+    kind = block[12:16]
+    if kind == b"VP8 " and block.startswith(_VP8_KEY_FRAME, 23):
+        width, height = (side & 0x3FFF for side in struct.unpack_from("<HH", block, 26))
+    elif kind == b"VP8L" and block[20] == _VP8L_SIGNATURE:
+        (bits,) = struct.unpack_from("<I", block, 21)
+        width, height = (bits & 0x3FFF) + 1, (bits >> 14 & 0x3FFF) + 1
+    elif kind == b"VP8X" and not block[20] & _WEBP_HAS_EXIF_OR_XMP:
+        width, height = (int.from_bytes(block[at : at + 3], "little") + 1 for at in (24, 27))
+    else:
+        return None
+    return (width, height, 1) if width and height else None
 
 
 def _orientation(exif: bytes, xmp: bytes) -> int:

@@ -10,7 +10,7 @@ from dj_plugins.image.loaded import LoadedImage, UsesImages
 from dj_plugins.image.metadata import save_options
 from dj_plugins.image.modes import rgb_or_rgba, upright
 from dj_plugins.image.scaling import Size, fitted, scaled
-from dj_plugins.media import NewMedia, ReplacingMapper, require
+from dj_plugins.media import NewMedia, ReplacingMapper, require, thread_share
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -48,7 +48,12 @@ class ImageResizeMapper(UsesImages, ReplacingMapper):
     )
 
     def preflight(self) -> None:
-        require(self.entry_name, "media", "cv2")
+        require(self.entry_name, "media", "cv2", "simplejpeg")
+
+    def setup(self) -> None:
+        import cv2
+
+        cv2.setNumThreads(min(cv2.getNumThreads(), thread_share()))
 
     def process(self, row: Row) -> Mapped:
         return self.replace_files(row, row[self.images], self._resized)
@@ -67,7 +72,7 @@ class ImageResizeMapper(UsesImages, ReplacingMapper):
             if kind == source in _ANIMATED_FORMATS and getattr(stored, "is_animated", False):
                 pixels, animation = _animation(image, stored, size)
             else:
-                pixels = scaled(stored, size, keep_depth=kind == source in _DEEP_FORMATS)
+                pixels = scaled(image, stored, size, keep_depth=kind == source in _DEEP_FORMATS)
                 pixels = upright(pixels, orientation)
             # WebP has no grey pixels, which a grey profile would need.
             options = save_options(stored, 1, grey=pixels.mode[:3] != "RGB" and kind != "WEBP")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dj_plugins.image.modes import is_deep, rgb_or_rgba
-from dj_plugins.media import thread_share
+from dj_plugins.media import MediaFile
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -29,8 +29,8 @@ def fitted(size: Size, max_side: int) -> Size:
     return width, height
 
 
-def scaled(stored: "Image", size: Size, keep_depth: bool) -> "Image":
-    """Decode an open image, at `size`. It becomes grey or RGB, with alpha if it has any.
+def scaled(file: MediaFile, stored: "Image", size: Size, keep_depth: bool) -> "Image":
+    """Decode a file that is open as `stored`, at `size`, as grey or RGB with any alpha.
 
     With `keep_depth`, a grey image of more than 8 bits keeps them.
     """
@@ -42,13 +42,12 @@ def scaled(stored: "Image", size: Size, keep_depth: bool) -> "Image":
     extent = drafted[1][2:] if drafted else stored.size
     if keep_depth and is_deep(stored) and not stored.has_transparency_data:
         return _scaled_deep(stored, size)
-    image = _plain(stored)
     if extent == size:
-        return image
+        return _plain(stored)
     ratios = extent[0] / size[0], extent[1] / size[1]
     if drafted and max(ratios) < 2:
-        return _scaled_slightly(image, size, ratios)
-    return image.resize(size, Resampling.LANCZOS, (0, 0, *extent), reducing_gap=3)
+        return _scaled_slightly(_jpeg_pixels(file, stored), size, ratios)
+    return _plain(stored).resize(size, Resampling.LANCZOS, (0, 0, *extent), reducing_gap=3)
 
 
 def _plain(stored: "Image") -> "Image":
@@ -80,7 +79,24 @@ def _scaled_deep(stored: "Image", size: Size) -> "Image":
     return fromarray(exact.astype(values.dtype.newbyteorder("=")))
 
 
-def _scaled_slightly(image: "Image", size: Size, ratios: tuple[float, float]) -> "Image":
+def _jpeg_pixels(file: MediaFile, stored: "Image") -> np.ndarray:
+    """Decode a JPEG at the size of its draft. Colour has four bytes, where OpenCV is fastest."""
+    import simplejpeg
+
+    width, height = stored.size
+    if stored.mode == "RGB":
+        # This saves copying the pixels out of Pillow, which judges any file that is refused here.
+        with suppress(ValueError):
+            data = file.read_at(0, file.file_size)
+            pixels = simplejpeg.decode_jpeg(data, "RGBX", min_width=width, min_height=height)
+            if pixels.shape[:2] == (height, width):
+                return np.asarray(pixels)
+    image = _plain(stored)
+    data = image.tobytes("raw", "RGBX" if image.mode == "RGB" else "L")
+    return np.frombuffer(data, np.uint8).reshape(height, width, -1)
+
+
+def _scaled_slightly(pixels: np.ndarray, size: Size, ratios: tuple[float, float]) -> "Image":
     """Scale by less than 2, several times faster than Pillow does.
 
     OpenCV's cubic interpolation does not smooth, so a small blur first prevents aliasing.
@@ -88,15 +104,11 @@ def _scaled_slightly(image: "Image", size: Size, ratios: tuple[float, float]) ->
     import cv2
     from PIL.Image import frombytes
 
-    cv2.setNumThreads(min(cv2.getNumThreads(), thread_share()))
-    # Pillow holds RGB in four bytes a pixel, and OpenCV is fastest on four as well.
-    layout = "RGBX" if image.mode == "RGB" else "L"
-    data = np.frombuffer(image.tobytes("raw", layout), np.uint8)
-    pixels: np.ndarray = data.reshape(image.height, image.width, -1)
+    mode, layout = ("L", "L") if pixels.shape[2] == 1 else ("RGB", "RGBX")
     if max(ratios) >= _BLURRED_FROM:
         weights = [_BLUR_WEIGHT * (ratio - 1) for ratio in ratios]
         across, down = (np.array([w, 1 - 2 * w, w], np.float32) for w in weights)
         pixels = cv2.sepFilter2D(pixels, -1, across, down, borderType=cv2.BORDER_REPLICATE)
     # Given factors, OpenCV follows the fractional extent, and may make one row or column more.
     pixels = cv2.resize(pixels, None, None, 1 / ratios[0], 1 / ratios[1], cv2.INTER_CUBIC)
-    return frombytes(image.mode, size, pixels.data, "raw", layout, pixels.strides[0])
+    return frombytes(mode, size, pixels.data, "raw", layout, pixels.strides[0])

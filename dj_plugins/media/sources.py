@@ -86,6 +86,8 @@ def files_of(
     An entry is a path, bytes or `{bytes, path}`, alone or in a list. Nothing is read yet.
     Where `held` has bytes at the same position, those are read instead of the path.
     """
+    if entries.__class__ is bytes and held is None:  # As in every row of a WebDataset shard.
+        return (cls(f"{key}[0]", "", entries, max_pixels, budget),)
     folder = _folder_of(row.file)
     files: list[F] = []
     for entry, data in zip_longest(listed(entries), listed(held)):

@@ -77,7 +77,15 @@ def test_the_quick_header_is_pillows(form, size, orientation, progressive, paddi
     assert quick_header(lambda at, count: data[at : at + count]) == expected
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+@pytest.mark.parametrize("size", [(1, 1), (300, 17), (3, 16383)])
+@pytest.mark.parametrize("options", [{}, {"lossless": True}, {"icc_profile": b"profile"}])
+def test_the_quick_header_of_a_whole_webp_file(size, options):
+    data = encoded("WEBP", size, **options)
+    assert quick_header(lambda at, count: data[at : at + count]) == (*size, 1)
+    assert quick_header(lambda at, count: data[:-1][at : at + count]) is None
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
 def test_a_header_cut_anywhere_is_right_or_left_to_pillow(kind):
     whole = encoded(kind, orientation=6)
     for length in range(len(whole)):

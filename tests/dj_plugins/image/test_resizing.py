@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image, ImageCms, ImageOps, ImageSequence, JpegImagePlugin
 
 from dj_core import UsageError
@@ -40,13 +41,27 @@ def test_a_jpeg_is_close_to_a_full_decode_and_a_lanczos_resize(mode, side, size)
     assert psnr(new, opened(data).convert(new.mode).resize(size, Image.LANCZOS)) > 38
 
 
-def test_a_jpeg_is_decoded_at_a_reduced_size(monkeypatch):
-    sizes, load = [], JpegImagePlugin.JpegImageFile.load
+@pytest.mark.parametrize("side", [150, 160])
+def test_a_large_jpeg_is_never_decoded_whole(monkeypatch, side):
+    sizes, load, decode = set(), JpegImagePlugin.JpegImageFile.load, simplejpeg.decode_jpeg
+
+    def decoded(*args, **options):
+        pixels = decode(*args, **options)
+        sizes.add(pixels.shape[1::-1])
+        return pixels
+
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", decoded)
     monkeypatch.setattr(
-        JpegImagePlugin.JpegImageFile, "load", lambda self: sizes.append(self.size) or load(self)
+        JpegImagePlugin.JpegImageFile, "load", lambda self: sizes.add(self.size) or load(self)
     )
-    resized(encoded(scene(640, 480), "JPEG"), max_side=150)
-    assert set(sizes) == {(160, 120)}
+    resized(encoded(scene(640, 480), "JPEG"), max_side=side)
+    assert sizes == {(160, 120)}
+
+
+def test_a_jpeg_with_a_harmless_fault_gives_the_same_picture():
+    data = encoded(scene(200, 150), "JPEG")
+    faulty = data.replace(b"\xff\xda", b"junk\xff\xda", 1)
+    assert resized(faulty, max_side=80) == resized(data, max_side=80)
 
 
 @pytest.mark.parametrize("side", [260, 210, 150, 110])
@@ -142,7 +157,7 @@ def test_a_path_gives_a_new_file_with_the_suffix_of_its_format(tmp_path):
 
 def test_a_truncated_picture_costs_its_row():
     data = encoded(scene(200, 150), "JPEG")
-    result = process([{"image_resize_mapper": {"max_side": 50}}], [{"images": data[:-900]}, {}])
+    result = process([{"image_resize_mapper": {"max_side": 60}}], [{"images": data[:-900]}, {}])
     assert result.rows == [{}]
     assert "cannot be decoded" in result.errors[0]["error"]
 
