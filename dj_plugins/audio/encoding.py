@@ -63,7 +63,8 @@ class AudioEncoder:
     """Makes new files from samples, in the format of a source file or in a given one.
 
     The rate and the number of channels are the source's unless they are given. Where the source's
-    format cannot be written, or cannot hold the samples, the new files are FLAC, or else WAV.
+    format cannot be written, or cannot hold the samples, the new files are lossless: plain WAV if
+    the source is a WAV file or FLAC cannot hold them either, and otherwise FLAC.
     """
 
     def __init__(
@@ -81,7 +82,8 @@ class AudioEncoder:
         )
         own, is_deep = _own_encoding(source)
         wanted = [_named(format, is_deep)] if format else [own]
-        others = [] if format else [_named("flac", is_deep), _named("wav", is_deep)]
+        plain: list[AudioFormat] = ["wav"] if source.read_at(8, 4) == b"WAVE" else ["flac", "wav"]
+        others = [] if format else [_named(name, is_deep) for name in plain]
         encoding = next((e for e in wanted + others if e and self._can_write(e)), None)
         if encoding is None:
             raise source.error(
@@ -159,7 +161,7 @@ def _own_encoding(source: LoadedAudio) -> tuple[_Encoding | None, bool]:
     if container == "matroska" and source.is_webm:
         container = "webm"
     encoder = codec if is_pcm and container != "mov" else _ENCODERS.get(codec)
-    if container not in _SUFFIXES or encoder is None:
+    if container not in _SUFFIXES or encoder is None or (container == "wav" and not is_pcm):
         return None, is_deep
     depth = "s32" if is_deep else "s16"
     sample_format = {"flac": depth, "alac": f"{depth}p"}.get(encoder)

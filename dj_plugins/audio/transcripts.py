@@ -7,8 +7,8 @@ from typing import Literal
 import regex
 from pydantic import Field, NonNegativeFloat
 
-from dj_core import Bounds, FieldError, Reads, Row, Stats
-from dj_plugins.media import MediaFilter, TokenParams, require
+from dj_core import Bounds, FieldError, Reads, ReadsOptional, Row, Stats
+from dj_plugins.media import MediaFilter, TokenParams, listed, require
 
 _WITHOUT_SPACES = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\N{KATAKANA-HIRAGANA PROLONGED SOUND MARK}"
@@ -40,9 +40,13 @@ class TranscriptErrorRateFilter(TokenParams, MediaFilter):
     text_key: Reads[str] = Field(
         default="text", description="The field with the text that the audio should say."
     )
-    transcript_key: Reads[str] = Field(
+    transcript_key: ReadsOptional[str] = Field(
         default="transcript",
         description="The field with the transcript, or with a list of one for each recording.",
+    )
+    audio_key: ReadsOptional[str] = Field(
+        default="audios",
+        description="The field with the audio. A row with none stays if its transcript is null.",
     )
     unit: Literal["word", "character"] = Field(
         default="word", description="Whether errors are counted in words or in characters."
@@ -70,6 +74,8 @@ class TranscriptErrorRateFilter(TokenParams, MediaFilter):
     def _pairs(self, row: Row) -> list[tuple[str, str]]:
         """Return each text with the transcript that should match it."""
         value = row[self.transcript_key]
+        if value is None and not listed(row.get(self.audio_key)):
+            return []
         transcripts = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(transcript, str) for transcript in transcripts):
             raise FieldError(

@@ -1,15 +1,20 @@
-"""Writing part of a video, or a resized one, to a new file."""
+"""Writes part of a video, or a resized or edited one, as a new file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from dj_plugins.media import NewMedia, format_of, is_indexed, thread_share
-from dj_plugins.video.decoding import Decoder
-from dj_plugins.video.loaded import LoadedVideo
+from dj_plugins.video.decoding import Decoder, Pixels
+from dj_plugins.video.loaded import Frame, LoadedVideo
+from dj_plugins.video.orientation import is_sideways
 from dj_plugins.video.timeline import frame_rate
+
+Edit = Callable[[Frame], Pixels]
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 _TIME_BASE = Fraction(1, 90_000)
@@ -20,6 +25,7 @@ _ENCODERS = {
     "libvpx-vp9": {"crf": "32", "b": "0", "cpu-used": "4"},
 }
 _COLOUR = ("color_range", "colorspace", "color_primaries", "color_trc")
+_LIMITED_RANGE, _BT601 = 1, 6  # FFmpeg's numbers for what RGB pixels are converted to.
 
 
 def encode_video(
@@ -28,16 +34,19 @@ def encode_video(
     size: tuple[int, int] | None = None,
     start: Fraction | float = 0,
     end: Fraction | float | None = None,
+    edit: Callable[[Frame], Pixels] | None = None,
     part: int | None = None,
 ) -> NewMedia:
     """Return a new video of the frames from `start` up to `end` seconds, with their sound.
 
-    `size` is its coded width and height, and `part` numbers one of several clips. Frames are
-    encoded one at a time when the file is written. A span without frames gives no file.
+    `edit` takes each upright frame and returns its new RGB pixels, of any size. `size` is the coded
+    width and height to which frames are then scaled, and `part` numbers one of several clips.
+    Frames are encoded one at a time when the file is written. A span without any gives no file.
     """
     suffix = _suffix(video)
     span = Fraction(str(start)), None if end is None else Fraction(str(end))
-    return NewMedia(partial(_transcode, video, _MUXERS[suffix], size, *span), suffix, part)
+    size = size or (None if edit else (video.width, video.height))
+    return NewMedia(partial(_transcode, video, _MUXERS[suffix], size, edit, *span), suffix, part)
 
 
 def _suffix(video: LoadedVideo) -> str:
@@ -53,6 +62,7 @@ def _transcode(
     video: LoadedVideo,
     muxer: str,
     size: tuple[int, int] | None,
+    edit: Edit | None,
     start: Fraction,
     end: Fraction | None,
     file: BinaryIO,
@@ -72,7 +82,7 @@ def _transcode(
         decoder.skip_to(start)
         origins = [origin + start for origin in decoder.timeline.origins]
         length = None if end is None else end - start
-        pictures = _VideoTrack(target, decoder, size or (video.width, video.height), start, end)
+        pictures = _VideoTrack(target, decoder, size, edit, start, end)
         audible = [stream for stream in source.streams.audio if stream.codec_context is not None]
         sounds = {stream.index: _AudioTrack(target, stream, origins, length) for stream in audible}
         tracks: dict[int, _VideoTrack | _AudioTrack] = {decoder.stream.index: pictures, **sounds}
@@ -108,22 +118,18 @@ class _VideoTrack:
         self,
         target: Any,
         decoder: Decoder,
-        size: tuple[int, int],
+        size: tuple[int, int] | None,
+        edit: Edit | None,
         start: Fraction,
         end: Fraction | None,
     ) -> None:
         self.decoder, self.start, self.end = decoder, start, end
         self.started = self.finished = False
-        self._last_pts = -1
+        self._size, self._edit, self._last_pts = size, edit, -1
         codec = "libvpx-vp9" if target.format.name == "webm" else "libx264"
         self._stream = target.add_stream(codec, frame_rate(decoder.stream), dict(_ENCODERS[codec]))
-        self._stream.width, self._stream.height = size
-        # Halved colour planes need even sizes.
-        self._stream.pix_fmt = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
         self._stream.time_base = self._stream.codec_context.time_base = _TIME_BASE
         self._stream.codec_context.thread_count = thread_share()
-        if pixel_shape := decoder.stream.sample_aspect_ratio:
-            self._stream.codec_context.sample_aspect_ratio = pixel_shape
 
     def convert(self, packet: Any) -> Iterator[Any]:
         from av.video.frame import PictureType
@@ -132,16 +138,16 @@ class _VideoTrack:
             if self.end is not None and time >= self.end:
                 self.finished = True
             elif time >= self.start:
-                stream = self._stream
+                stream, edited = self._stream, self._edited(time, frame)
+                if not self.started:
+                    self._start(frame, self._size or (edited.width, edited.height))
                 new = self.decoder.reformat(
-                    frame,
+                    edited,
                     width=stream.width,
                     height=stream.height,
                     format=stream.pix_fmt,
                     interpolation="BICUBIC",
                 )
-                if not self.started:
-                    self._copy_properties(frame)
                 new.pts = self._last_pts = max(
                     round((time - self.start) / _TIME_BASE), self._last_pts + 1
                 )
@@ -157,12 +163,30 @@ class _VideoTrack:
             packet.duration = round(1 / frame_rate(self.decoder.stream) / packet.time_base)
             yield packet
 
-    def _copy_properties(self, first: Any) -> None:
-        self.started = True
-        self._stream.set_display_matrix(self.decoder.matrix)
+    def _edited(self, time: Fraction, frame: Any) -> Any:
+        from av import VideoFrame
+
+        if self._edit is None:
+            return frame
+        pixels = self._edit(Frame(float(time), self.decoder.rgb(frame)))
+        return VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+
+    def _start(self, first: Any, size: tuple[int, int]) -> None:
+        """Give the stream its size, and the shape, rotation and colours of the first frame."""
+        self.started, context, matrix = True, self._stream.codec_context, self.decoder.matrix
+        context.width, context.height = size
+        # Halved colour planes need even sizes.
+        context.pix_fmt = "yuv444p" if size[0] % 2 or size[1] % 2 else "yuv420p"
+        if pixel_shape := self.decoder.stream.sample_aspect_ratio:
+            is_turned = self._edit is not None and is_sideways(matrix)
+            context.sample_aspect_ratio = 1 / pixel_shape if is_turned else pixel_shape
         if first.format.name.startswith("yuv") and not first.format.name.startswith("yuva"):
             for name in _COLOUR:
-                setattr(self._stream.codec_context, name, getattr(first, name))
+                setattr(context, name, getattr(first, name))
+        if self._edit is None:
+            self._stream.set_display_matrix(matrix)
+        else:
+            context.color_range, context.colorspace = _LIMITED_RANGE, _BT601
 
 
 class _AudioTrack:

@@ -205,3 +205,10 @@ def test_a_file_that_fails_costs_its_row_and_leaves_nothing(tmp_path, op):
 def test_lengths_out_of_order_are_refused():
     with pytest.raises(UsageError, match="swap them"):
         Pipeline([{SPLIT: {"min_split_duration": 5, "max_split_duration": 2}}])
+
+
+def test_a_compressed_wav_file_becomes_a_plain_one(tmp_path):
+    path = write(tmp_path / "a.wav", sounds(0.2, 1, 0.2), "adpcm_ima_wav")
+    pieces = [read(piece) for piece in made(SPLIT, path)]
+    assert [piece[2] for piece in pieces] == ["pcm_s16le"] * 2
+    assert np.array_equal(np.concatenate([piece[0] for piece in pieces]), read(path)[0])

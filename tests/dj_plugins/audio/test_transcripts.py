@@ -45,6 +45,7 @@ def test_rates_are_those_of_jiwer(unit, plain):
             [0.5, 0],
         ),
         ("no audio", [], {}, []),
+        ("no audio", None, {}, []),
     ],
 )
 def test_rates(text, transcript, params, rates):
@@ -56,11 +57,12 @@ def test_a_row_without_a_usable_transcript_is_an_error():
         {"text": "a b", "transcript": "a b"},
         {"text": "a b", "transcript": "a c"},
         {"text": "a b"},
+        {"text": "a b", "transcript": None, "audios": ["a.wav"]},
         {"text": "a b", "transcript": ["a", None]},
         {"text": "<__dj__audio>" * 2, "transcript": ["a"]},
     ]
     result = process([OP], rows)
     assert result.rows == rows[:1]
-    causes = ["transcript", "not a string or a list of strings", "2 times, for 1 file"]
+    causes = ["no field 'transcript'", "is None", "not a string or a list of strings", "2 times, for 1 file"]
     for error, cause in zip(result.errors, causes, strict=True):
         assert cause in error["error"]
