@@ -1,6 +1,6 @@
 """Cuts audio into pieces where it is silent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Self
 
@@ -140,7 +140,7 @@ class _Levels:
 
     def sounds(self, threshold: float, shortest_pause: int) -> list[Span]:
         """Return the spans that reach `threshold` decibels and have no pause inside."""
-        is_loud = self._powers >= max(10 ** (threshold / 10), np.finfo(np.float32).tiny)
+        is_loud = (self._powers > 0) & (self._powers >= 10 ** (threshold / 10))
         edges = np.flatnonzero(np.diff(is_loud, prepend=False, append=False)) * self._window
         starts, ends = edges[::2], np.minimum(edges[1::2], self.samples)
         pauses = np.flatnonzero(starts[1:] - ends[:-1] >= shortest_pause)
@@ -166,7 +166,7 @@ class _SpanReader:
         self._block: NDArray[Any] = np.empty(0)
         self._start = 0
 
-    def read(self, start: int, end: int) -> Iterable[NDArray[Any]]:
+    def read(self, start: int, end: int) -> Iterator[NDArray[Any]]:
         while True:
             yield self._block[max(start - self._start, 0) : max(end - self._start, 0)]
             if self._start + len(self._block) >= end:

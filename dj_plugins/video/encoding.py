@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from dj_core import DjError, describe_error
 from dj_plugins.media import NewMedia, format_of, is_indexed, thread_share
 from dj_plugins.video.decoding import Decoder, Pixels
 from dj_plugins.video.loaded import Frame, LoadedVideo
@@ -168,8 +169,15 @@ class _VideoTrack:
 
         if self._edit is None:
             return frame
-        pixels = self._edit(Frame(float(time), self.decoder.rgb(frame)))
-        return VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+        upright = Frame(float(time), self.decoder.rgb(frame))
+        try:
+            return VideoFrame.from_ndarray(np.ascontiguousarray(self._edit(upright)), "rgb24")
+        except DjError:
+            raise
+        except Exception as error:
+            # Otherwise the open container would blame the file.
+            problem = f"the edit of a frame failed ({describe_error(error)})"
+            raise self.decoder.file.error(problem) from error
 
     def _start(self, first: Any, size: tuple[int, int]) -> None:
         """Give the stream its size, and the shape, rotation and colours of the first frame."""

@@ -63,6 +63,11 @@ def test_a_row_without_a_usable_transcript_is_an_error():
     ]
     result = process([OP], rows)
     assert result.rows == rows[:1]
-    causes = ["no field 'transcript'", "is None", "not a string or a list of strings", "2 times, for 1 file"]
+    causes = [
+        "no field 'transcript'",
+        "is None",
+        "not a string or a list of strings",
+        "2 times, for 1 file",
+    ]
     for error, cause in zip(result.errors, causes, strict=True):
         assert cause in error["error"]

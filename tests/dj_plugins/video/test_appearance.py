@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dj_plugins.media.samples import picture
-from dj_plugins.video import LoadedVideo
+from dj_plugins.media import MediaError, picture
+from dj_plugins.video import LoadedVideo, encode_video
 from tests.support.media import process, stat_of
 
 STORED = picture(64, 32)[..., :1].repeat(3, axis=2)
@@ -75,3 +75,33 @@ def test_a_shape_in_the_alpha_channel_is_seen_and_survives_rewriting(tmp_path):
     rows = [{"videos": [path]}]
     rows += process([{"video_resize_resolution_mapper": {"max_width": 32}}], rows).rows
     assert stat_of("video_brightness_filter", {}, rows) == [[pytest.approx(0.75, abs=0.02)]] * 2
+
+
+def rewritten(path, **options):
+    video, new = LoadedVideo("clip", path), io.BytesIO()
+    try:
+        encode_video(video, **options).content(new)
+    finally:
+        video.release()
+    return [frame.array for frame in LoadedVideo("new", data=new.getvalue()).frames()]
+
+
+def test_an_edit_gets_upright_frames_and_may_change_their_size(tmp_path):
+    path = write_turned(tmp_path / "phone.mp4", 90)
+    frames = rewritten(path, start=0.2, end=0.7, edit=lambda frame: 255 - frame.array[:41])
+    assert [looks_like(frame, 255 - np.rot90(STORED)[:41]) for frame in frames] == [True] * 5
+    with pytest.raises(MediaError, match=r"the edit of a frame failed .*uint8"):
+        rewritten(path, edit=lambda frame: frame.array / 2)
+
+
+def test_an_edit_keeps_the_colours_of_a_high_definition_video(tmp_path):
+    green = np.full((32, 64, 3), (20, 200, 40), np.uint8)
+    frame = av.VideoFrame.from_ndarray(green).reformat(
+        format="yuv420p", dst_colorspace="ITU709", threads=1
+    )
+    with av.open(path := str(tmp_path / "hd.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 10, width=64, height=32, pix_fmt="yuv420p")
+        stream.codec_context.colorspace = 1
+        file.mux([*stream.encode(frame), *stream.encode()])
+    (new,) = rewritten(path, edit=lambda frame: frame.array)
+    assert np.abs(new - green.astype(int)).max() <= 5
