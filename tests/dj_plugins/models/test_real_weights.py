@@ -1,5 +1,8 @@
 """Published models, fetched as a run would fetch them, against direct calls."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import transformers as hf
@@ -7,10 +10,11 @@ from PIL import Image
 
 from dj_core import UsageError
 from dj_plugins.models.checkpoints import find
-from tests.support.media import stat_of
+from tests.support.media import process, stat_of
 
 pytestmark = pytest.mark.xdist_group("models")
 
+SPEECH = Path("/usr/share/pocketsphinx/test/data/librivox")
 TEXTS = ["What a wonderful film!", "Dull, slow and far too long.", "It drags on and on. " * 150]
 
 
@@ -80,3 +84,32 @@ def test_distilbert_on_sentiment(fetched):
     scores = stat_of("text_classifier_filter", params, [{"text": text} for text in TEXTS])
     assert scores == near(expected)
     assert scores[0] > 0.9 > 0.1 > scores[1]
+
+
+def test_the_manuals_op_shares_its_decoded_images_with_ours(fetched, images, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "writing-model-ops.md").read_text("utf-8")
+    source, names = re.findall(r"(?s)```python\n(.*?)```", page)[1], {"__name__": __name__}
+    assert len(source.splitlines()) < 30
+    exec(source, names)
+    with Image.open(images[0]) as image:
+        best = hf.pipeline("image-classification", str(fetched("microsoft/resnet-50")))(image)[0]
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *given: opened.append(1) or open_image(*given))
+    fetched(dino := "facebook/dinov2-small")
+    ops = [names["ImageLabelMapper"](), {"image_embedding_mapper": {"hf_model": dino}}]
+    (row,) = process(ops, [{"images": images[:1]}]).rows
+    assert (row["labels"], len(row["embedding"][0]), opened) == ([best["label"]], 384, [1])
+
+
+@pytest.mark.skipif(not SPEECH.is_dir(), reason="Debian's pocketsphinx-testdata is not installed")
+def test_whisper_transcribes_real_speech(fetched):
+    fetched("openai/whisper-base")
+    row = {
+        "audios": str(next(SPEECH.glob("*0880.wav"))),
+        "text": "he was not an ill disposed young man",
+    }
+    ops = [{"audio_transcript_mapper": {"language": "English"}}]
+    (done,) = process(ops, [row]).rows
+    assert re.findall(r"\w+", done["transcript"].lower()) == row["text"].split()
+    with pytest.raises(UsageError, match="Did you mean 'german'"):
+        process([{"audio_transcript_mapper": {"language": "germen"}}], [row])
