@@ -99,6 +99,8 @@ def _kind(cls: type) -> type:
 
 def _type_of(path: str, values: list[Any], depth: int) -> pa.DataType:
     classes = set(map(type, values)) - {type(None)}
+    if classes == {np.ndarray} and all(v is None or _is_embedding(v) for v in values):
+        return pa.list_(pa.float32())
     if any(issubclass(cls, np.ndarray | np.generic) for cls in classes):
         plain = [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in values]
         return _type_of(path, plain, depth)
@@ -128,6 +130,11 @@ def _type_of(path: str, values: list[Any], depth: int) -> pa.DataType:
             raise Clash(path, "has a key that is not a string")
         return pa.struct((k, _type_of(f"{path}.{k}", v, depth + 1)) for k, v in members.items())
     return _scalar_type(path, kind, present)
+
+
+def _is_embedding(array: Any) -> bool:
+    """Such vectors are many and long, so widening them would double a file."""
+    return bool(array.dtype == np.float32 and array.ndim == 1)
 
 
 def _scalar_type(path: str, kind: type | None, values: list[Any]) -> pa.DataType:
