@@ -74,10 +74,9 @@ class _Builder:
         """Describe one item of a list of ops: a bare name, or a name with its parameters."""
         offers: dict[str, list[Schema]] = {}
         qualified = {}
-        for pack, name in sorted(self._op_names()):
-            self.definitions[f"op.{pack}.{name}"] = self._op(pack, name)
-            offers.setdefault(name, []).append(reference := _reference(f"op.{pack}.{name}"))
-            qualified[f"^{_pack_pattern(pack)}/{name}$"] = reference
+        for pack, name, schema in self._ops():
+            offers.setdefault(name, []).append(schema)
+            qualified[f"^{_pack_pattern(pack)}/{name}$"] = schema
         by_name = {name: it[0] if len(it) == 1 else {"anyOf": it} for name, it in offers.items()}
         return {
             "type": ["object", "string"],
@@ -86,6 +85,14 @@ class _Builder:
             "properties": by_name | self._blocks(),
             "patternProperties": qualified,
         }
+
+    def _ops(self) -> Iterator[tuple[str, str, Schema]]:
+        """Yield each pack's name with each name that an op of it has or had, and the schema."""
+        for pack, name in sorted(self._op_names()):
+            self.definitions[f"op.{pack}.{name}"] = self._op(pack, name)
+            yield pack, name, (reference := _reference(f"op.{pack}.{name}"))
+            for old in self.registry.packs[pack].old_names_of(name):
+                yield pack, old, _renamed(name, reference)
 
     def _op_names(self) -> Iterator[tuple[str, str]]:
         listed = set(self.registry.names(OPS))
@@ -104,7 +111,7 @@ class _Builder:
                 "The schema lacks the parameters of %s: %s", name, cause
             )
             return {"type": ["object", "null"]}
-        self.parameters.update(cls.model_fields)
+        self.parameters.update(cls.model_fields, cls.old_params)
         if issubclass(cls, Mapper):
             several = {"type": "array", "items": {"type": "string"}, "minItems": 1}
             keys["text_key"] = or_else(keys["text_key"], several)
@@ -112,7 +119,11 @@ class _Builder:
             keys[key] = or_null(keys[key])
         # No parameter is required, because a key at the top of the recipe may fill it.
         parameters = {key: self._shared(key, schema) for key, schema in keys.items()}
-        return _mapping(inspect.cleandoc(cls.__doc__ or ""), parameters, self.universal - {*keys})
+        for old, new in cls.old_params.items():
+            parameters[old] = _renamed(new, parameters[new])
+        return _mapping(
+            inspect.cleandoc(cls.__doc__ or ""), parameters, self.universal - {*parameters}
+        )
 
     def _shared(self, parameter: str, schema: Schema) -> Schema:
         """Refer to a parameter's one definition, since many ops have the very same."""
@@ -174,6 +185,12 @@ def _known_steps(step: Schema) -> Schema:
         for block, keys in _NESTED_STEPS.items()
     }
     return {"items": {**name, "propertyNames": name, "properties": nested}}
+
+
+def _renamed(new_name: str, schema: Schema) -> Schema:
+    """Describe an old name. Editors show `deprecationMessage` where it is used."""
+    message = f"It is now called '{new_name}'."
+    return {"deprecated": True, "deprecationMessage": message, "allOf": [schema]}
 
 
 def _steps(description: str) -> Schema:

@@ -15,8 +15,8 @@ from dj_plugins.assets import require
 class MainTextMapper(Mapper):
     """Extract the main text of a web page, without its menus, footers and other boilerplate.
 
-    A page with no main text is dropped, with the reason `main_text_len`. One that crashes the
-    parser is recorded as an error.
+    It reads the HTML in `html_key` and writes `text_key`. A page with no main text is dropped, with
+    the reason `main_text_len`. One that crashes the parser is recorded as an error.
     """
 
     html_key: Reads[str] = Field(default="html", description="The field with the page's HTML.")

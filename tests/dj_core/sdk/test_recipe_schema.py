@@ -164,3 +164,21 @@ def test_the_command_describes_the_installed_packs(bench, cli, caplog):
     ):
         assert mistakes(f"{{requires: [dj-acme], process: [{step}]}}", schema), step
     assert "times" in cli("ops", "echo_mapper").out
+
+
+def test_old_names_are_valid_and_deprecated(bench, cli):
+    renames = '    old_names = ("yell_filter",)\n    old_params = {"most": "limit"}\n'
+    bench.install("dj-acme", a_filter() + renames)
+    schema = json.loads(cli("schema").out)
+    recipe = "{most: 5, process: [yell_filter: {most: 4}, dj-acme/yell_filter: {limit: 4}]}"
+    load_recipe(parsed(recipe))
+    assert mistakes(recipe, schema) == []
+    assert mistakes("process: [yell_filter: {most: few}]", schema)
+    steps, op = (
+        schema["definitions"][it]["properties"] for it in ("step", "op.dj-acme.shout_filter")
+    )
+    assert [name for name, it in (steps | op).items() if it.get("deprecated")] == [
+        "yell_filter",
+        "most",
+    ]
+    assert op["most"]["deprecationMessage"] == "It is now called 'limit'."
