@@ -44,7 +44,7 @@ def mistakes(recipe, schema=SCHEMA):
 def published_recipes():
     for path in [*ROOT.glob("examples/*/*.yaml"), *SHARED.glob("recipes/*.yaml")]:
         yield f"{path.parent.name}/{path.name}", path.read_text("utf-8")
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for at, block in enumerate(
             re.findall(r"(?ms)^```yaml\n(.*?)^```$", page.read_text("utf-8"))
         ):
