@@ -41,7 +41,8 @@ def test_no_export_is_missing_from_the_api_page():
 def test_every_export_has_a_docstring():
     exports = api_page.Page().exports
     assert len(exports) > len(dj_core.__all__)
-    assert [f"{it.package}.{it.name}" for it in exports if not is_a_sentence(it.doc)] == []
+    summaries = {f"{it.package}.{it.name}": it.doc.partition("\n\n")[0] for it in exports}
+    assert [name for name, summary in summaries.items() if not is_a_sentence(summary)] == []
 
 
 def test_every_parameter_has_a_description():

@@ -42,7 +42,9 @@ _PIECE_BYTES = 1 << 20
 
 
 class Dataset(TableMethods):
-    """Rows from a path, dicts, a table or a Hugging Face dataset, or a mapping of splits to those.
+    """Holds rows to process step by step. Each `process` returns a new dataset.
+
+    Give it a path, dicts, a table, a Hugging Face dataset, or a mapping of splits to those.
 
     A table is a pandas or Polars DataFrame, or an Arrow table. Settings given here hold for every
     `process` of the chain.
@@ -69,7 +71,7 @@ class Dataset(TableMethods):
     def process(
         self, ops: OpLike | Iterable[OpLike], *, progress: bool = False, **settings: Any
     ) -> "Dataset":
-        """A new dataset. `settings` are a recipe's, such as `export_path` or `executor_type`."""
+        """Apply ops and return a new dataset. `settings` are a recipe's, such as `np`."""
         process = [ops] if isinstance(ops, Op | str | Mapping) else list(ops)
         result, settings = copy(self), {**self._settings, **settings}
         for cached in ("data", "_read"):
@@ -191,15 +193,17 @@ class Dataset(TableMethods):
 
     @property
     def report(self) -> Report:
-        """Of the `process` that made this dataset, as are `errors` and `rejects`."""
+        """The report of the `process` that made this dataset."""
         return self._last_run.report
 
     @property
     def errors(self) -> list[dict[str, Any]]:
+        """The rows that failed in that `process`, as `errors.jsonl` has them."""
         return self._last_run.records(ERRORS)
 
     @property
     def rejects(self) -> list[dict[str, Any]]:
+        """The rows that it dropped, with the reasons, if `keep_rejects` was set."""
         return self._last_run.records(REJECTS)
 
     @property

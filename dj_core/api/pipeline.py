@@ -24,19 +24,19 @@ from dj_core.runtime.probe import affordable, probe, worth_probing
 from dj_core.runtime.row_batch import Origins, RowBatch
 
 OpLike: TypeAlias = Op | str | Mapping[str, Any]
-"""An op, its name, or an item of a recipe's `process` list."""
+"""One step of a pipeline: an op, an op's name, or an item of a recipe's `process` list."""
 
 _ROWS_PER_BATCH = 4096
 _TABLE_BYTES_PER_BATCH = 4 << 20
 
 
 def branch(condition: str, then: Sequence[OpLike], otherwise: Sequence[OpLike] = ()) -> OpLike:
-    """A recipe's `if`."""
+    """Return a step that sends rows through `then` or `otherwise`, as a recipe's `if` does."""
     return {"if": {"condition": condition, "then": list(then), "else": list(otherwise)}}
 
 
 def loop(condition: str, do: Sequence[OpLike], max_iterations: int = 100) -> OpLike:
-    """A recipe's `while`."""
+    """Return a step that repeats ops while a row meets a condition, like a recipe's `while`."""
     return {"while": {"condition": condition, "max_iterations": max_iterations, "do": list(do)}}
 
 
@@ -76,7 +76,7 @@ def executor_of(recipe: Recipe) -> Executor:
 
 
 class Pipeline:
-    """Ops and settings, checked at once, to run on files or on rows in memory.
+    """Checks some ops and settings at once, and then runs them on files or on rows in memory.
 
     >>> Pipeline(["fix_unicode_mapper"], np=2).run("in.jsonl", "out/res.jsonl")  # doctest: +SKIP
     """
@@ -137,7 +137,7 @@ class Pipeline:
         return result if table else result.with_dicts()
 
     def explain(self) -> str:
-        """The optimised plan, as `dj explain` prints it."""
+        """Return the optimised plan, as `dj explain` prints it."""
         return format_plan(replace(self.recipe.optimized(), source="", sink=""))
 
     def _repr_html_(self) -> str | None:

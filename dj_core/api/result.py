@@ -28,7 +28,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Result(TableMethods):
-    """Rows processed in memory. `stats` and `meta` have one entry for each of `rows`."""
+    """Holds the rows that `Pipeline.process` kept. `stats` and `meta` have an entry for each."""
 
     rows: list[dict[str, Any]]
     stats: list[dict[str, Any]]

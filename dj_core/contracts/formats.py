@@ -18,14 +18,14 @@ from dj_core.contracts.errors import UsageError
 from dj_core.contracts.records import DictRecords, Records, Rows
 
 NewShard = Callable[[], AbstractContextManager[BinaryIO]]
-"""Opens the next file of a sharded output."""
+"""A writer calls this function to open the next file of a sharded output."""
 RowValidator = Callable[[Sequence[dict[str, Any]]], Iterable[str]]
 """Takes the first rows of a source, and describes each problem that it finds in them."""
 
 
 @dataclass(frozen=True)
 class BadRow:
-    """Input that is no row, such as a malformed line."""
+    """Records input that a reader could not make a row of, such as a malformed line."""
 
     line: int
     error: str
@@ -39,7 +39,7 @@ class BadRow:
 
 @dataclass(frozen=True)
 class Chunk:
-    """The rows that were read from a piece. Lines count from 1 at the start of the piece."""
+    """Holds the rows that were read from a piece. Lines count from 1 at the start of the piece."""
 
     records: Records
     lines: Indices
@@ -72,7 +72,7 @@ class WantedFields(list[str]):
 
 
 class Piece(ABC):
-    """A part of an input file that one worker can read by itself. Picklable."""
+    """A piece is a part of an input file that one worker can read by itself. It must pickle."""
 
     file: str
     size: int
@@ -94,7 +94,7 @@ class Piece(ABC):
 
 @dataclass
 class ReadyPiece(Piece):
-    """A piece whose rows the reader has already read."""
+    """This piece holds rows that the reader has read already."""
 
     file: str
     size: int

@@ -34,11 +34,11 @@ class JsonNumber(float):
 
 
 class Unwritable(FieldError, ValueError):
-    """The output's format cannot hold a value. The message names the field."""
+    """Says that the output's format cannot hold a value. The message names the field."""
 
 
 def is_missing(value: Any) -> bool:
-    """Whether the value is pandas' `NaT` or `NA`, which stand for null."""
+    """Return whether the value is pandas' `NaT` or `NA`, which stand for null."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and (value is pandas.NaT or value is pandas.NA)
 

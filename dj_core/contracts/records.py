@@ -106,7 +106,7 @@ class Records(ABC):
 
 
 class DictRecords(Records):
-    """Rows that are Python dicts."""
+    """Holds a batch's rows as Python dicts, which is the simplest kind of `Records`."""
 
     def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
         self.rows = list(rows)
@@ -148,7 +148,7 @@ def _size_of(value: Any) -> int:
 
 @dataclass(frozen=True)
 class Rows:
-    """Finished rows, as a writer gets them."""
+    """Holds the finished rows that a writer gets: the records as read, and what ops changed."""
 
     records: Records
     edits: Edits = field(default_factory=dict)

@@ -9,7 +9,7 @@ from dj_core.contracts.records import Records, Rows
 
 
 class Source(ABC):
-    """The rows of one object. Write `pieces` and `rebuild`."""
+    """Lets `Dataset` take a library's objects, and give them back. Write `pieces` and `rebuild`."""
 
     is_stream: bool = False
     """Whether it is read as it is iterated, and may have no end. A stream needs `mapped`."""

@@ -60,7 +60,10 @@ class TimeReport:
 
 @dataclass(frozen=True)
 class Report:
-    """`rows_in` plus what ops added equals `rows_out`, `rows_failed` and what ops dropped."""
+    """Holds a run's counts, times and plan, as `report.json` has them.
+
+    `rows_in` plus what ops added equals `rows_out`, `rows_failed` and what ops dropped.
+    """
 
     project_name: str
     rows_in: int
@@ -93,6 +96,7 @@ class Report:
     """For each op and type of exception, the first row that failed so, and its traceback."""
 
     def to_json(self) -> dict[str, Any]:
+        """Return the content of `report.json`."""
         return {"format": "dj-report", "format_version": REPORT_FORMAT_VERSION, **asdict(self)}
 
     def _repr_html_(self) -> str:

@@ -20,7 +20,7 @@ _CHUNK_BYTES = 256 << 10
 
 
 class DamagedFile(Exception):
-    """Raised while a file is streamed, when the rest of it cannot be read."""
+    """Says that the rest of a file cannot be read, as when an archive breaks off."""
 
 
 def codec_of(head: bytes) -> str | None:

@@ -14,7 +14,7 @@ from dj_core.runtime.row_batch import RowBatch
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What a filter made of some slots of a batch."""
+    """Tells a `Watcher` a filter's stats for some rows of a batch, and which it would keep."""
 
     step: Step
     frame: RowBatch
@@ -29,7 +29,11 @@ class Verdicts:
 
 
 class Watcher(ABC):
-    """The filters that it watches drop no row and fail none. Each worker gets a copy."""
+    """Derive from this to see what filters make of rows, as `dj analyze` does.
+
+    The filters that it watches drop no row and fail none. Each worker gets a copy. A slot, in its
+    methods, is a row's fixed position in its batch.
+    """
 
     @abstractmethod
     def watches(self, step: Step) -> bool: ...

@@ -18,7 +18,7 @@ from dj_core.sdk.recipe_values import Schema, keys_of, or_else, or_null
 
 _DRAFT: Final = "http://json-schema.org/draft-07/schema#"
 _NESTED_STEPS: Final = {"if": ("then", "else"), "while": ("do",), FUSED_OP: ("fused_op_list",)}
-_CONDITION: Final = {
+_CONDITION: Final[Schema] = {
     "description": "A test of the row, such as \"meta.lang == 'en' and stats.text_len > 100\".",
     "type": ["string", "boolean"],
 }
@@ -138,7 +138,7 @@ class _Builder:
             "then": _steps("The ops for the rows that meet the condition."),
             "else": _steps("The ops for the other rows."),
         }
-        loop = {
+        loop: dict[str, Schema] = {
             "condition": _CONDITION,
             "max_iterations": {
                 "description": "The most rounds for one row.",
@@ -169,7 +169,7 @@ def _other_keys(pack_settings: Iterable[str]) -> dict[str, Schema]:
     for key, reason in ACCEPTED.items():
         keys[key] = {"description": f"Data-Juicer's key has no effect. {reason}"}
     for key, remedy in REFUSED.items():
-        off = [None, False, 0, "", [], {}, *SWITCHED_OFF]
+        off: list[Any] = [None, False, 0, "", [], {}, *SWITCHED_OFF]
         keys[key] = {"description": f"Data-Juicer's key is not supported. {remedy}", "enum": off}
     for key in (*ACCEPTED, *REFUSED):
         keys[key]["doNotSuggest"] = True
@@ -200,7 +200,7 @@ def _steps(description: str) -> Schema:
 def _mapping(description: str, keys: dict[str, Schema], ignored: Iterable[str] = ()) -> Schema:
     """Describe a mapping with these keys. The ignored ones are allowed, but not suggested."""
     mapping = {"description": description, "type": ["object", "null"], "properties": keys}
-    allowed = {"patternProperties": {_any_of(ignored): {}}} if ignored else {}
+    allowed: Schema = {"patternProperties": {_any_of(ignored): {}}} if ignored else {}
     return {**mapping, **allowed, "additionalProperties": False}
 
 

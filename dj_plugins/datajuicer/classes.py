@@ -52,7 +52,7 @@ def _parameters(wrapped: type) -> dict[str, tuple[Any, Any]]:
 
 def _descriptions(wrapped: type) -> dict[str, str]:
     """Return what the `:param NAME:` lines of the class and of its bases say of each parameter."""
-    found = {}
+    found: dict[str, str] = {}
     for cls in reversed(wrapped.__mro__):
         for documented in (cls, vars(cls).get("__init__", cls)):
             found |= dict(_DOCUMENTED.findall(documented.__doc__ or ""))

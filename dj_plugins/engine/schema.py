@@ -1,7 +1,9 @@
 """`dj schema`, which prints the JSON Schema of recipes."""
 
 import json
+import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 
 from dj_core import Command, recipe_schema
 
@@ -12,4 +14,7 @@ class PrintSchema(Command):
     name = "schema"
 
     def run(self, arguments: Namespace) -> None:
-        print(json.dumps(recipe_schema(), indent=1))
+        # What a pack prints while it is imported must not end up in the file.
+        with redirect_stdout(sys.stderr):
+            schema = recipe_schema()
+        print(json.dumps(schema, indent=1))

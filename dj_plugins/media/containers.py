@@ -14,7 +14,7 @@ INDEXED_FORMATS: Final = ("mov", "matroska")
 """The formats in which a seek finds a key frame."""
 
 JOIN_PACKETS: Final = 2
-"""Where MPEG-TS files were joined, FFmpeg marks one of the last so many packets as corrupt."""
+"""How many packets before a join of MPEG-TS files FFmpeg may mark one as corrupt."""
 
 _SHORTFALL_SECONDS = 0.5
 _EBML_HEADER_BYTES = 64

@@ -9,10 +9,10 @@ from pydantic import Field
 from dj_core import ByteSize, Check, Filter, Stats
 
 Range = tuple[str, Any, Any]
-"""A stat, with its lower and upper bound."""
+"""Holds a stat's name, its lower bound and its upper bound."""
 
 Reduction = Literal["avg", "max", "min"]
-"""A way to make one score of several."""
+"""The ways to make one score of several: their mean, the highest or the lowest."""
 
 UNLIMITED = 2**63 - 1
 """The default of an upper bound that nothing exceeds."""

@@ -9,7 +9,7 @@ MAX_POINTER_BYTES: Final = 1024
 POINTER_PROBLEM: Final = (
     "is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
 )
-"""What to say of a Git LFS pointer, after its name."""
+"""The end of the error message for a Git LFS pointer. It follows the file's name."""
 
 _FIRST_LINES = (
     b"version https://git-lfs.github.com/spec/",

@@ -12,6 +12,7 @@ from dj_plugins.media import DurationFilter, MediaFilter, Range, ShapeFilter
 from dj_plugins.video.loaded import LoadedVideo, UsesVideos
 
 Backend = Literal["ffmpeg", "av"]
+"""The values of Data-Juicer's parameter `video_backend`. PyAV reads the file under both."""
 
 _TEN_DECIMALS = 10**10
 

@@ -14,6 +14,7 @@ from dj_plugins.media import DECODED, files_of, listed
 from dj_plugins.video.loaded import Frame, LoadedVideo, UsesVideos, VideoParams
 
 Sampling = Literal["all_keyframes", "uniform"]
+"""The ways to pick a video's frames: all its key frames, or some evenly spaced ones."""
 
 
 class FrameSample:

@@ -30,7 +30,7 @@ class TargetKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """Some consecutive rows of the output and their stats, in scratch files."""
+    """A part is some consecutive rows of the output, with their stats, in scratch files."""
 
     rows: Path
     stats: Path

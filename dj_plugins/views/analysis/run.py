@@ -43,6 +43,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Analysis:
+    """Holds what `analyze` made: the path of the page, and the figures for each of its sections."""
+
     page: Path
     sections: list[Section]
 
@@ -55,7 +57,7 @@ def analyze(
     page_rows: int = 200_000,
     progress: bool = False,
 ) -> Analysis:
-    """What `dj analyze` does."""
+    """Compute the filters' stats and write the page that tunes them, as `dj analyze` does."""
     recipe = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     for name, number in (("--sample", sample), ("--page-rows", page_rows)):
         if number is not None and number < 1:

@@ -148,7 +148,7 @@ def test_a_recipe_may_bring_ops_that_the_schema_lacks(line):
 def test_the_command_describes_the_installed_packs(bench, cli, caplog):
     bench.install("dj-acme", a_filter() + a_filter("PiiMapper") + PROVIDER, hooks=["provider.echo"])
     broken = bench.install("dj-broken", a_filter("OddFilter")) / "__init__.py"
-    broken.write_text("1 / 0")
+    broken.write_text("print('loading'); 1 / 0")
     schema = json.loads(cli("schema").out)
     assert "odd_filter" in caplog.text
     valid = """[
