@@ -67,6 +67,16 @@ class LoadedImage(MediaFile):
         """
         return self._decoded().copy()
 
+    def thumbnail(self, max_side: int) -> "Image":
+        """Return `image()` scaled down to a longest side. A JPEG is decoded at reduced size."""
+        turn = self._turn
+        with self.opened() as stored:
+            stored.draft(None, (max_side, max_side))
+            image = rgb_or_rgba(stored)
+        image = flattened(image) if image.mode == "RGBA" else image
+        image.thumbnail((max_side, max_side))
+        return upright(image, turn)
+
     def editable(self) -> tuple["Image", dict[str, Any]]:
         """Return the image to rewrite, and the arguments that make `save` keep its metadata.
 

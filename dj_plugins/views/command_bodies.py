@@ -44,20 +44,30 @@ def analyze(arguments: Namespace, overrides: dict[str, Any]) -> int:
 
 
 def _summary(section: "Section") -> Iterator[str]:
-    width = max(len(op.name) for op in section.ops)
+    others = [op for op in section.others if op.dropped or op.failed or op.added]
+    ops = sorted([*section.ops, *others], key=lambda op: op.index)
+    width = max(len(op.name) for op in ops)
+    has_added = any(op.added for op in ops)
 
     def line(name: str, *cells: str) -> str:
-        return f"{name:<{width}}{''.join(cell.rjust(13) for cell in cells)}".rstrip()
+        shown = cells if has_added else cells[:-1]
+        return f"{name:<{width}}{''.join(cell.rjust(13) for cell in shown)}".rstrip()
 
-    yield line("op", "rows in", "dropped", "on its own", "only it")
-    for op in section.ops:
-        numbers = (op.rows_in, op.dropped, op.rejected, op.only)[: 4 if op.kind == "filter" else 2]
-        yield line(op.name, *(f"{number:,}" for number in numbers))
-    for op in section.ops:
+    yield line("op", "rows in", "dropped", "on its own", "only it", "added")
+    for op in ops:
+        # A condition's counts are known only for the rows that it fails on.
+        if op.kind != "condition":
+            own = (f"{op.rejected:,}", f"{op.only:,}") if op.kind == "filter" else ("", "")
+            added = f"{op.added:,}" if op.added else ""
+            yield line(op.name, f"{op.rows_in:,}", f"{op.dropped:,}", *own, added)
+    for op in ops:
         if op.failed:
             yield f"{op.name} fails on {counted(op.failed, 'row')}, first with: {op.error}"
-    if section.errors:
-        yield f"{counted(section.errors, 'row')} could not be read or mapped: {section.errors_file}"
+    if earlier := section.errors - sum(op.failed for op in others):
+        what = "failed before this section" if section.after else "could not be read"
+        yield f"{counted(earlier, 'row')} {what}"
+    if section.rows_failed:
+        yield f"{counted(section.rows_failed, 'row')} failed in all: {section.errors_file}"
     source = f"from {section.after}" if section.after else "in"
     target = f"go on to {section.until}" if section.until else "kept"
     rows_in = counted(section.rows_in, "row")

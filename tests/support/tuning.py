@@ -12,11 +12,12 @@ def make_rows(size=300):
     """Some are alike in their text and differ in the rest; some make an op fail."""
     pick = random.Random(size)
     rows = []
-    for _ in range(size):
+    for number in range(size):
         boxes = pick.randrange(4)
         words = pick.choices(WORDS, k=pick.randrange(9))
         rows.append(
             {
+                "id": number,
                 "text": " ".join([*words, *["untokenisable"] * (pick.random() < 0.02)]),
                 "n": pick.randrange(20),
                 "score": pick.random(),
@@ -76,3 +77,18 @@ TANGLED = [
     {"field_filter": {"unwanted": 12}},
 ]
 """Everything that makes one op's count depend on another's bounds."""
+
+GUARDED = [
+    {"declared_filter": {"min_value": 1}},
+    {"quotient_filter": {}},
+    {"bytes_filter": {"min_len": 6}},
+    {"count_mapper": {}},
+    {"split_mapper": {"separator": " "}},
+    {
+        "while": {
+            "condition": "changed and (n != 7 or lang > 1)",
+            "do": [{"bytes_filter": {"min_len": 2}}, {"replace_mapper": {"old": "aa", "new": "a"}}],
+        }
+    },
+]
+"""Filters, a mapper and a condition that fail on some rows, and more rows out than in."""

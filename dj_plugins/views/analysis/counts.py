@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ class OpCounts:
     index: int
     kind: str
     rows_in: int = 0
-    """As in the report of a run in recipe order, like `dropped` and `failed`."""
+    """As in the report of a run in recipe order, like `dropped`, `failed` and `added`."""
     dropped: int = 0
     failed: int = 0
     rejected: int = 0
@@ -24,24 +25,43 @@ class OpCounts:
     """The rows that it drops and no other filter would."""
     error: str = ""
     """The first error among the `failed`."""
+    added: int = 0
+    guarded_error: str = ""
+    """Its first error on a row that an earlier op drops, which other bounds may let through."""
 
 
-def count(stretch: Stretch, sheets: Iterable[Sheet]) -> tuple[list[OpCounts], int]:
-    """The counts of each filter and deduplicator, and the rows that get through."""
-    ops = {step.index: OpCounts(step.name, step.index, step.op.kind) for step in stretch.judges}
-    kept = 0
+class Totals(NamedTuple):
+    ops: list[OpCounts]
+    """One for each of the stretch's nodes."""
+    rows_out: int
+    sources_kept: int
+
+
+def count(stretch: Stretch, sheets: Iterable[Sheet]) -> Totals:
+    ops = {node.index: OpCounts(node.name, node.index, node.kind) for node in stretch.nodes}
+    kept = sources_kept = 0
     for sheet in sheets:
         reached, ends = sheet.reached(), np.flatnonzero(sheet.steps == stretch.end)
         kept += int(reached[ends].sum())
-        blamed = sheet.rejected_by()[ends]
-        for step, only in zip(*np.unique(blamed[blamed > NOBODY], return_counts=True), strict=True):
+        sources_kept += len(np.unique(sheet.records[ends[reached[ends]]]))
+        # A row that is split later counts once, as it does among the dropped.
+        blamed = np.unique(sheet.rejected_at()[ends])
+        blamed_steps = sheet.steps[blamed[blamed > NOBODY]]
+        for step, only in zip(*np.unique(blamed_steps, return_counts=True), strict=True):
             ops[int(step)].only += int(only)
+        rejections = sheet.first_rejections()
         for call in sheet.calls:
             if op := ops.get(call.step):
-                verdicts = call.verdicts[reached[call.span]]
+                here = reached[call.span]
+                verdicts = call.verdicts[here]
                 op.rows_in += len(verdicts)
                 op.dropped += int((verdicts == DROPPED).sum())
                 op.failed += int((verdicts == FAILED).sum())
-                op.rejected += int((call.verdicts == DROPPED).sum())
-                op.error = op.error or (call.error if len(verdicts) else "")
-    return list(ops.values()), kept
+                op.added += int((sheet.children[call.span][here] - 1).clip(0).sum())
+                op.rejected += int(rejections[call.span].sum())
+                for at, failure in call.failures.items():
+                    if here[at]:
+                        op.error = op.error or failure.error
+                    else:
+                        op.guarded_error = op.guarded_error or failure.error
+    return Totals(list(ops.values()), kept, sources_kept)

@@ -10,15 +10,12 @@ import pyarrow.compute as pc
 from pydantic import TypeAdapter
 
 from dj_core import Filter, Mask, Origins
-from dj_plugins.views.analysis.examples import Topic, telling
-from dj_plugins.views.analysis.packing import packed
+from dj_plugins.views.analysis.example_data import FilterExamples
+from dj_plugins.views.analysis.packing import packed, packed_checks
 from dj_plugins.views.analysis.rules import MOST_RANGES, NEVER, Range, Rules
-from dj_plugins.views.analysis.sheet import Call
+from dj_plugins.views.analysis.sheet import FAILED, Call
 from dj_plugins.views.plan_details import Json
 
-_SPREAD = 100
-_EXAMPLES_HELD = 2000
-_EXAMPLES_OF_A_VERDICT = 3
 _CATEGORIES = 10
 _CATEGORY_LENGTH = 60
 
@@ -26,68 +23,45 @@ _CATEGORY_LENGTH = 60
 class FilterData:
     def __init__(self, op: Filter) -> None:
         self.op = op
+        self.examples = FilterExamples(op)
         self._fits = True
         self._stats: dict[Range, str] = {}
-        self._arrays: defaultdict[str, list[Any]] = defaultdict(list)
+        self._rules: list[Rules] = []
         self._values: defaultdict[str, list[pa.Array]] = defaultdict(list)
-        self._examples: defaultdict[Topic, list[Json]] = defaultdict(list)
 
     def add(self, call: Call, shown: Mask, origins: Origins) -> None:
         """`shown` picks the visits that the page holds. Examples come from all."""
         for name, array in call.stats.items():
             self._values[name].append(array.filter(shown))
-        if call.error:
-            self._add_rules(Rules.of_rows({}, [(NEVER, [])] * len(shown)), shown)
-        elif call.rules is None or len(self._stats | call.rules.stats) > MOST_RANGES:
+        has_failed = (call.verdicts == FAILED).all()
+        rules = Rules.of_rows({}, [(NEVER, [])] * len(shown)) if has_failed else call.rules
+        if rules is None or len(self._stats | rules.stats) > MOST_RANGES:
             self._fits = False
         else:
-            self._add_rules(call.rules, shown)
-        for topic, (value, record, text) in call.examples:
-            held = self._examples[topic]
-            if isinstance(topic, Range) or len(held) < _EXAMPLES_OF_A_VERDICT:
-                place = f"{origins.files[record]}, line {origins.lines[record]}"
-                held.append({"value": value, "place": place, "text": text})
-            if isinstance(topic, Range) and len(held) > _EXAMPLES_HELD:
-                self._examples[topic] = self._thinned(topic, _EXAMPLES_HELD // 4)
+            for span, stat in rules.stats.items():
+                self._stats.setdefault(span, stat)
+            self._rules.append(rules.take(shown, self._stats))
+        self.examples.add(call, origins)
 
-    def _add_rules(self, rules: Rules, shown: Mask) -> None:
-        for span, stat in rules.stats.items():
-            self._stats.setdefault(span, stat)
-        numbers = np.array([list(self._stats).index(span) for span in rules.stats], np.uint8)
-        checks = shown[rules.rows]
-        for name, array in {
-            "needed": rules.needed[shown],
-            "sizes": np.bincount(rules.rows, minlength=len(shown))[shown].astype(np.int32),
-            "ranges": numbers[rules.ranges[checks]],
-            "opensItem": rules.opens_item[checks].astype(np.uint8),
-            "values": rules.values[checks],
-        }.items():
-            self._arrays[name].append(array)
-
-    def _thinned(self, span: Range, spread: int) -> list[Json]:
-        held = self._examples[span]
-        values = np.array([example["value"] for example in held])
-        return [held[at] for at in telling(values, span.ends(self.op), spread).tolist()]
+    @property
+    def ranges(self) -> dict[Range, str]:
+        """The ranges that the page can move, each with its stat."""
+        return self._stats if self._fits else {}
 
     def to_json(self) -> Json:
-        op, ranges = self.op, self._stats if self._fits else {}
+        op, ranges = self.op, self.ranges
         others = {name: v for name, v in self._values.items() if name not in ranges.values()}
-        checks = {name: packed(np.concatenate(parts)) for name, parts in self._arrays.items()}
         return {
+            "summary": op.summary(),
             "reversed": op.reversed_range,
             "closed": [op.min_closed_interval, op.max_closed_interval],
             "params": {e: _param(op, e) for span in ranges for e in span if isinstance(e, str)},
             "ranges": [
-                {
-                    "stat": stat,
-                    "ends": [end if isinstance(end, str) else _finite(end) for end in span],
-                    "examples": self._thinned(span, _SPREAD),
-                }
+                {"stat": stat, "ends": [e if isinstance(e, str) else _finite(e) for e in span]}
                 for span, stat in ranges.items()
             ],
-            "checks": checks if ranges else None,
+            "checks": packed_checks(self._rules) if ranges else None,
             "stats": [{"stat": name, **_distribution(arrays)} for name, arrays in others.items()],
-            "examples": {"dropped": self._examples[False], "kept": self._examples[True]},
         }
 
 
@@ -101,11 +75,11 @@ def _param(op: Filter, name: str) -> Json:
     kind: Any = field.annotation
     adapter = TypeAdapter(Annotated[kind, *field.metadata] if field.metadata else kind)
 
-    def takes(value: float) -> bool:
+    def read(given: float | str) -> Any:
         try:
-            return bool(adapter.validate_python(value) == value)
+            return adapter.validate_python(given)
         except (TypeError, ValueError):
-            return False
+            return None
 
     value = _finite(getattr(op, name))
     limits = {
@@ -115,7 +89,8 @@ def _param(op: Filter, name: str) -> Json:
         if (limit := getattr(rule, key, None)) is not None
     }
     fractions = (0.5, *(number + step for number in limits.values() for step in (-0.25, 0.25)))
-    return {"value": value, "whole": not any(map(takes, fractions)), **limits}
+    whole = not any(read(fraction) == fraction for fraction in fractions)
+    return {"value": value, "whole": whole, "isSize": read("1KB") == 1024, **limits}
 
 
 def _distribution(arrays: list[pa.Array]) -> Json:

@@ -2,10 +2,13 @@
 
 import zlib
 from base64 import b64encode
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dj_plugins.views.analysis.rules import Rules
 
 
 def packed(array: NDArray[Any]) -> dict[str, str]:
@@ -13,3 +16,15 @@ def packed(array: NDArray[Any]) -> dict[str, str]:
     kind = "u1" if array.dtype == np.uint8 else "i4" if array.dtype.kind in "iu" else "f8"
     data = zlib.compress(array.astype(f"<{kind}").tobytes(), 3)
     return {"array": kind, "deflated": b64encode(data).decode()}
+
+
+def packed_checks(parts: Sequence[Rules]) -> dict[str, dict[str, str]]:
+    """Join the rules of several calls, which must number their ranges alike."""
+    arrays = {
+        "needed": [rules.needed for rules in parts],
+        "sizes": [np.bincount(rules.rows, minlength=len(rules.needed)) for rules in parts],
+        "ranges": [rules.ranges for rules in parts],
+        "opensItem": [rules.opens_item.astype(np.uint8) for rules in parts],
+        "values": [rules.values for rules in parts],
+    }
+    return {name: packed(np.concatenate(array)) for name, array in arrays.items()}

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from math import inf
 from numbers import Real
@@ -36,7 +37,7 @@ class Range(NamedTuple):
 
 _Key = tuple[Range, int]
 """A check: its range, and how many of the row's checks used that range before."""
-_Items = list[list[tuple[Range, float]]]
+Items = list[list[tuple[Range, float]]]
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,36 @@ class Rules:
         passed = self.rows[starts][np.logical_and.reduceat(passes, starts)]
         return np.bincount(passed, minlength=len(self.needed)) >= self.needed
 
+    @cached_property
+    def items(self) -> Indices:
+        """For each check, the position of its item among those of its row."""
+        opened = np.cumsum(self.opens_item)
+        return opened - opened[np.searchsorted(self.rows, self.rows)]
+
+    def of_row(self, row: int) -> tuple[int, Items]:
+        """Return one row in the form that `of_rows` takes."""
+        spans, items = list(self.stats), Items()
+        for check in range(*np.searchsorted(self.rows, [row, row + 1]).tolist()):
+            if self.opens_item[check]:
+                items.append([])
+            items[-1].append((spans[self.ranges[check]], float(self.values[check])))
+        return int(self.needed[row]), items
+
+    def take(self, rows: Mask, stats: dict[Range, str]) -> "Rules":
+        """Return the rules of some rows, with their ranges numbered as in `stats`."""
+        numbers = np.array([list(stats).index(span) for span in self.stats], np.uint8)
+        checks = rows[self.rows]
+        return Rules(
+            stats,
+            self.needed[rows],
+            np.cumsum(rows)[self.rows[checks]] - 1,
+            numbers[self.ranges[checks]],
+            self.opens_item[checks],
+            self.values[checks],
+        )
+
     @classmethod
-    def of_rows(cls, stats: dict[Range, str], rows: list[tuple[int, _Items]]) -> Self:
+    def of_rows(cls, stats: dict[Range, str], rows: list[tuple[int, Items]]) -> Self:
         numbers = {span: number for number, span in enumerate(stats)}
         checks = [
             (row, numbers[span], at == 0, value)
@@ -92,7 +121,7 @@ def _declared(op: Filter, verdicts: Verdicts) -> Rules | None:
     cls, size = type(op), len(verdicts.slots)
     if cls.keep is not Filter.keep or cls.in_range is not Filter.in_range:
         return None
-    bounds = [b for b in op.bounds if b.stat in verdicts.stats]
+    bounds = [b for b in op.bounds if b.stat in verdicts.stats and (b.low or b.high)]
     columns = [np.asarray(verdicts.stats[b.stat]) for b in bounds]
     numeric = all(column.ndim == 1 and column.dtype.kind in "biuf" for column in columns)
     if op.prefers_batch("keep") or not columns or not numeric:
@@ -101,10 +130,10 @@ def _declared(op: Filter, verdicts: Verdicts) -> Rules | None:
     numbers = np.array([list(stats).index(Range(b.low, b.high)) for b in bounds], np.uint8)
     return Rules(
         stats,
-        np.full(size, len(bounds), np.int32),
+        np.ones(size, np.int32),
         np.repeat(np.arange(size), len(bounds)),
         np.tile(numbers, size),
-        np.ones(size * len(bounds), bool),
+        np.tile(np.arange(len(bounds)) == 0, size),
         np.column_stack(columns).astype(np.float64).ravel(),
     )
 
@@ -187,7 +216,7 @@ class _Fitter:
         vars(self._puppet)["in_range"] = self._answer
         self._question = _Question(bool, {})
 
-    def fit(self, stats: Stats, kept: bool) -> tuple[int, _Items]:
+    def fit(self, stats: Stats, kept: bool) -> tuple[int, Items]:
         seen: dict[_Key, float] = {}
         with_all = self._ask(stats, lambda _: True, seen)
         with_none = self._ask(stats, lambda _: False, seen) if seen else with_all
@@ -236,11 +265,11 @@ class _Fitter:
         holding = [name for name, stat in stats.items() if np.any(np.array(stat, object) == value)]
         self.stats[span] = next(iter(declared or holding), ", ".join(stats))
 
-    def _fit_comparisons(self, stats: Stats) -> tuple[int, _Items] | None:
+    def _fit_comparisons(self, stats: Stats) -> tuple[int, Items] | None:
         """For a `keep` that compares by itself: its declared bounds, or else the obvious ones."""
         numbers = [name for name, value in stats.items() if _is_number(value)]
         lows, highs = ([n for n in self._named if n.startswith(p)] for p in ("min_", "max_"))
-        bounds = [b for b in self.op.bounds if b.stat in numbers]
+        bounds = [b for b in self.op.bounds if b.stat in numbers and (b.low or b.high)]
         if not bounds and len(numbers) == 1 and len(lows) < 2 and len(highs) < 2:
             bounds = [Bounds(numbers[0], next(iter(lows), None), next(iter(highs), None))]
         wide = {end: v for b in bounds for end, v in ((b.low, -inf), (b.high, inf)) if end}

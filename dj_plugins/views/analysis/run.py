@@ -1,16 +1,18 @@
 """Runs an analysis, and writes its files."""
 
 import os
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from dj_core import Deduplicator, DjError, Recipe, UsageError, load_recipe, run
+from dj_core import Deduplicator, DjError, Recipe, UsageError, load_recipe, run, steps
 from dj_plugins.views.analysis.counts import OpCounts, count
 from dj_plugins.views.analysis.duplicates import judge_duplicates
-from dj_plugins.views.analysis.page_data import stretch_data
+from dj_plugins.views.analysis.errors import write_errors
+from dj_plugins.views.analysis.page_data import nodes_that_count, stretch_data
 from dj_plugins.views.analysis.recipe_text import recipe_lines
 from dj_plugins.views.analysis.recorder import Recorder
 from dj_plugins.views.analysis.sheet import Spool
@@ -21,7 +23,9 @@ from dj_plugins.views.page import build_page, write_page
 from dj_plugins.views.plan_details import Json
 
 _PAGE = "analysis.html"
-_SCRIPTS = ("tally", "histogram", "bounds", "cards", "analysis")
+_SCRIPTS = ("tally", "histogram", "examples", "bound-box", "bounds", "cards", "tuning", "analysis")
+_EXAMPLE_BYTES = 10_000_000
+"""The room that a page has for its example rows and thumbnails."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,20 @@ class Section:
     rows_in: int
     rows_out: int
     errors: int
-    """The rows that could not be read, or on which an op that is not among `ops` failed."""
+    """The rows that a run cannot read, or fails on at an op that is not among `ops`."""
     ops: list[OpCounts]
+    """The filters and deduplicators."""
     stats: Path
     errors_file: Path
+    """Has the errors of a run up to the section's end, which `rows_failed` counts."""
+    others: list[OpCounts]
+    """The mappers and conditions that drop, fail on or add any row."""
+    sources_kept: int
+    """The rows in that get through, whole or in part. Without splitting, it is `rows_out`."""
+
+    @property
+    def rows_failed(self) -> int:
+        return self.errors + sum(op.failed for op in self.ops)
 
 
 @dataclass(frozen=True)
@@ -68,9 +82,11 @@ def analyze(
     check_analysis_folder(folder, recipe)
     try:
         with TemporaryDirectory(prefix=".scratch-", dir=folder) as name:
-            analyst = _Analyst(recipe, folder, Path(name), sample, page_rows, progress)
+            room = _EXAMPLE_BYTES // len(stretches)
+            analyst = _Analyst(recipe, folder, Path(name), sample, page_rows, room, progress)
             found = [analyst.section(*numbered) for numbered in enumerate(stretches, 1)]
             data = {
+                "id": uuid.uuid4().hex,
                 "title": recipe.settings.project_name,
                 "sample": sample,
                 "recipe": recipe_lines(recipe),
@@ -106,6 +122,7 @@ class _Analyst:
     scratch: Path
     sample: int | None
     page_rows: int
+    example_bytes: int
     progress: bool
 
     @property
@@ -119,7 +136,7 @@ class _Analyst:
         for folder in (self.drafts, work):
             folder.mkdir(exist_ok=True)
         spool = Spool(work)
-        recorder = Recorder({*stretch.names, stretch.end}, spool)
+        recorder = Recorder(stretch, spool)
         survey = survey_of(self.recipe, stretch, self.sample, recorder, work)
         report = run(survey, progress=self.progress)
         for step in stretch.judges:
@@ -127,15 +144,51 @@ class _Analyst:
                 judge_duplicates(step, spool, self.recipe.settings.dedup_memory)
         stats, errors = f"stats{suffix}.parquet", f"errors{suffix}.jsonl"
         write_stats(stretch, spool, self.drafts / stats)
-        (work / "errors.jsonl").replace(self.drafts / errors)
+        write_errors(stretch, spool, work / "errors.jsonl", self.drafts / errors)
         source = stretch.rows_from(self.sample)
         rows_in = next((op.rows_out for op in report.ops if op.index == source), report.rows_in)
-        ops, rows_out = count(stretch, spool)
-        after, until = (step.name if step else "" for step in (stretch.after, stretch.until))
-        files = self.folder / stats, self.folder / errors
-        section = Section(after, until, rows_in, rows_out, report.rows_failed, ops, *files)
-        shown = stretch_data(stretch, spool, min(1, self.page_rows / max(rows_in, 1)))
+        totals, nodes = count(stretch, spool), nodes_that_count(stretch, spool)
+        listed, judges = ({it.index for it in some} for some in (nodes, stretch.judges))
+        ops = [op for op in totals.ops if op.index in listed]
+        others = [op for op in ops if op.index not in judges]
+        section = Section(
+            after=stretch.after.name if stretch.after else "",
+            until=stretch.until.name if stretch.until else "",
+            rows_in=rows_in,
+            rows_out=totals.rows_out,
+            errors=report.rows_failed + sum(op.failed for op in others),
+            ops=[op for op in ops if op.index in judges],
+            stats=self.folder / stats,
+            errors_file=self.folder / errors,
+            others=others,
+            sources_kept=totals.sources_kept,
+        )
+        share = min(1, self.page_rows / max(rows_in, 1))
         return section, {
-            **shown,
-            "counted": {**asdict(section), "stats": stats, "errors_file": errors},
+            **stretch_data(stretch, nodes, spool, share, self.example_bytes),
+            "after": section.after,
+            "until": section.until,
+            "errorsFile": errors,
+            "failedBefore": report.rows_failed,
+            "failedBeforeAreIn": source is None,
+            "inputRows": report.rows_in,
+            "isStrict": not self.recipe.settings.skip_op_error,
+            "unrepeatable": self._unrepeatable(stretch),
+            "counted": {
+                "rows_in": rows_in,
+                "rows_out": totals.rows_out,
+                "sources_kept": totals.sources_kept,
+                "ops": list(map(asdict, ops)),
+            },
         }
+
+    def _unrepeatable(self, stretch: Stretch) -> list[str]:
+        """The ops that may give a run other results than they gave the analysis."""
+        names = []
+        for step in steps((*stretch.before, *stretch.body)):
+            op, cache = step.op, self.recipe.settings.result_cache
+            # A run gets the results of costly calls from the cache that the analysis has filled.
+            is_cached = (cache if op.result_cache is None else op.result_cache) is not False
+            if any(not (it.repeatable or (it.costly and is_cached)) for it in (op, *op.inter_vars)):
+                names.append(step.name)
+        return list(dict.fromkeys(names))

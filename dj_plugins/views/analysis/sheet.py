@@ -10,14 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dj_core import Indices, Keys, Mask, Origins
-from dj_plugins.views.analysis.examples import Example, Topic
+from dj_core import Deduplicator, Indices, Keys, Mask, Origins
+from dj_plugins.views.analysis.examples import Examples
 from dj_plugins.views.analysis.rules import Rules
 
 KEPT, DROPPED, FAILED = range(3)
@@ -26,11 +26,18 @@ NOBODY: Final = -1
 SEVERAL: Final = -2
 
 
+class Failure(NamedTuple):
+    error: str
+    row: str
+    """The row as it was read. It is empty if a filter had dropped the row."""
+
+
 @dataclass
 class Call:
     """The visits of one call of an op. They are numbered on from `first`."""
 
     step: int
+    kind: str
     first: int
     previous: Indices
     records: Indices
@@ -38,10 +45,13 @@ class Call:
     origins: Origins
     stats: dict[str, pa.Array] = field(default_factory=dict)
     rules: Rules | None = None
-    examples: list[tuple[Topic, Example]] = field(default_factory=list)
+    examples: Examples | None = None
     keys: Keys | None = None
     """Of a deduplicator."""
-    error: str = ""
+    failures: dict[int, Failure] = field(default_factory=dict)
+    """By position in the call, for the rows that had not failed before."""
+    round_before: Indices | None = None
+    """In a loop, each row's latest earlier visit to the same op."""
 
     @property
     def span(self) -> slice:
@@ -70,6 +80,23 @@ class Sheet:
     def records(self) -> Indices:
         return np.concatenate([call.records for call in self.calls])
 
+    @property
+    def verdicts(self) -> NDArray[np.uint8]:
+        return np.concatenate([call.verdicts for call in self.calls])
+
+    @cached_property
+    def children(self) -> Indices:
+        """For each visit, how many rows go on from it. Only a mapper makes more than one."""
+        return np.bincount(self.previous[self.previous != NO_VISIT], minlength=len(self))
+
+    @property
+    def round_before(self) -> Indices:
+        visits = np.full(len(self), NO_VISIT)
+        for call in self.calls:
+            if call.round_before is not None:
+                visits[call.span] = call.round_before
+        return visits
+
     def of_step(self, step: int) -> list[Call]:
         return [call for call in self.calls if call.step == step]
 
@@ -88,19 +115,34 @@ class Sheet:
         reached: Mask = self.stopped_by()[self.previous] == NOBODY
         return reached
 
-    def rejected_by(self) -> Indices:
-        """For each visit, the one filter that has rejected its row, or `NOBODY` or `SEVERAL`."""
+    def rejected_at(self) -> Indices:
+        """For each visit, the visit at which just one filter has rejected its row.
+
+        It is `NOBODY` if none has, and `SEVERAL` if the row is lost for another reason too.
+        """
         rejected = np.full(len(self) + 1, NOBODY)
         for call in self.calls:
             before = rejected[call.previous]
-            if call.keys is None:
-                if_dropped = np.where(np.isin(before, (NOBODY, call.step)), call.step, SEVERAL)
-            else:
+            if call.kind == Deduplicator.kind:
                 # Whether a row is a duplicate is settled only for those that come this far.
                 if_dropped = np.where(before == NOBODY, SEVERAL, before)
+            else:
+                is_own = (before > NOBODY) & (self.steps[before.clip(0)] == call.step)
+                own = np.arange(call.first, call.span.stop)
+                if_dropped = np.select([before == NOBODY, is_own], [own, before], SEVERAL)
             now = np.where(call.verdicts == DROPPED, if_dropped, before)
             rejected[call.span] = np.where(call.verdicts == FAILED, SEVERAL, now)
         return rejected
+
+    def first_rejections(self) -> Mask:
+        """For each visit, whether its op drops the row, and did not in an earlier round."""
+        first: Mask = self.verdicts == DROPPED
+        is_lost = np.append(self.verdicts != KEPT, False)
+        for call in self.calls:
+            if call.round_before is not None:
+                first[call.span] &= ~is_lost[call.round_before]
+                is_lost[call.span] |= is_lost[call.round_before]
+        return first
 
 
 class Spool:

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import xxhash
 
 from dj_core import (
     STATS,
-    Access,
     Batch,
-    Deduplicator,
     Filter,
     Indices,
-    InterVar,
     Mask,
     Reads,
     Row,
@@ -23,45 +20,6 @@ from dj_core import (
 )
 
 _TICKET = "__dj__ticket"
-
-
-class KeysOf(Filter):
-    """Takes a deduplicator's place, and hands its keys to the recorder."""
-
-    abstract = True
-    STAT: ClassVar[str] = "keys"
-
-    op: Deduplicator
-
-    @classmethod
-    def standing_for(cls, op: Deduplicator) -> "KeysOf":
-        needs = {name: value for name, value in op.params().items() if name in Filter.model_fields}
-        stand_in = cls if op.forkable and not op.wants_cuda else _SpawnedKeysOf
-        return stand_in.model_construct(op=op, **needs)
-
-    @cached_property
-    def inter_vars(self) -> tuple[InterVar[Any], ...]:
-        return self.op.inter_vars
-
-    def declared_access(self) -> Access:
-        return self.op.access
-
-    def preflight(self) -> None:
-        self.op.preflight()
-
-    def setup(self) -> None:
-        self.op.setup()
-
-    def compute_stats_batch(self, batch: Batch) -> StatColumns:
-        return {self.STAT: [self.op.compute_keys_batch(batch)] * len(batch)}
-
-    def keep_batch(self, stats: StatColumns) -> Mask:
-        return np.ones(len(stats[self.STAT]), bool)
-
-
-class _SpawnedKeysOf(KeysOf):
-    abstract = True
-    forkable = False
 
 
 class End(Filter):

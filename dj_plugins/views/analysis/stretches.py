@@ -6,25 +6,42 @@ a deduplicator of parts ends one, because what it puts out does depend on that.
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Final
 
 from dj_core import (
     Block,
     DatasetOp,
     Deduplicator,
     Filter,
+    Fused,
+    If,
     Node,
     PartDeduplicator,
     Recipe,
     Rewriter,
     Step,
     Watcher,
+    While,
     steps,
     walk,
 )
-from dj_plugins.views.analysis.stand_ins import End, KeysOf, Raffle, Winners
+from dj_plugins.views.analysis.stand_ins import End, Raffle, Winners
 
+END: Final = "end"
+"""The kind of the visits of the rows that get through a stretch."""
 _DRAW = -2
 """The index of the step that ends the drawing of a sample. A recipe's steps count from 0."""
+
+
+@dataclass(frozen=True)
+class CountedNode:
+    """An op or a condition, at which rows can be lost or added."""
+
+    index: int
+    name: str
+    kind: str
+    stops_run: bool = False
+    """Whether an error here ends a run, whatever the recipe's own `skip_op_error` is."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +60,25 @@ class Stretch:
         return [step for step in steps(self.body) if isinstance(step.op, Filter | Deduplicator)]
 
     @property
+    def nodes(self) -> list[CountedNode]:
+        """All ops and conditions, in recipe order."""
+        return [
+            CountedNode(node.index, node.name, node.op.kind, not node.op.skip_op_error)
+            if isinstance(node, Step)
+            else CountedNode(node.index, "if" if isinstance(node, If) else "while", "condition")
+            for node in walk(self.body)
+            if not isinstance(node, Fused)
+        ]
+
+    @property
     def names(self) -> dict[int, str]:
-        return {step.index: step.name for step in self.judges}
+        return {node.index: node.name for node in self.nodes}
+
+    @property
+    def looped(self) -> set[int]:
+        """The indices of the steps that a row can visit more than once."""
+        loops = (node for node in walk(self.body) if isinstance(node, While))
+        return {step.index for loop in loops for step in steps(loop.body)}
 
     @property
     def after(self) -> Step | None:
@@ -78,12 +112,7 @@ def stretches_of(body: Block) -> list[Stretch]:
 
 class _Surveyed(Rewriter):
     def visit_step(self, node: Step) -> Node:
-        if isinstance(node.op, Deduplicator):
-            return replace(node, op=KeysOf.standing_for(node.op))
-        # Ops now meet rows that a filter would have kept from them, so an error must not be fatal.
-        return (
-            node if node.op.skip_op_error else replace(node, op=node.op.replace(skip_op_error=True))
-        )
+        return replace(node, keys_only=isinstance(node.op, Deduplicator))
 
 
 def survey_of(

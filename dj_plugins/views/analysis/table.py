@@ -92,7 +92,7 @@ def write_stats(stretch: Stretch, spool: Spool, path: Path) -> None:
 
 
 def _columns(stretch: Stretch, sheet: Sheet, types: Mapping[_Stat, pa.DataType]) -> list[pa.Array]:
-    last = np.flatnonzero(~np.isin(np.arange(len(sheet)), sheet.previous, kind="table"))
+    last = np.flatnonzero(sheet.children == 0)
     last = last[np.argsort(sheet.records[last], kind="stable")]
     origins, visits = sheet.origins.take(sheet.records[last]), _latest_visits(sheet, last)
     names, stopped_by = stretch.names, sheet.stopped_by()[last]

@@ -15,8 +15,13 @@ function recipeLines() {
 }
 
 function update(section) {
-  section?.recount();
-  sections.forEach((each, at) => each.explain(sections.slice(0, at).some((earlier) => earlier.moved)));
+  if (section) {
+    section.recount();
+    const isStored = storeTuning(sections.flatMap((each) => each.ops));
+    byId("tuning").textContent = isStored ? "" : "This browser will not keep the bounds over a reload.";
+  }
+  sections.forEach((each, at) =>
+    each.explain(sections.slice(0, at).some((earlier) => earlier.moved), at === sections.length - 1));
   byId("recipe").replaceChildren(
     ...recipeLines().map(({ text, moved }) => html(moved ? "mark" : "span", {}, `${text}\n`)));
   byId("reset").disabled = !sections.some((each) => each.moved);
@@ -31,8 +36,10 @@ async function copyRecipe() {
 async function start() {
   byId("title").textContent = DATA.title;
   byId("sample").textContent = DATA.sample ? `A sample of at most ${whole(DATA.sample)} rows` : "";
+  const tuning = storedTuning();
+  byId("tuning").textContent = Object.keys(tuning).length ? "The bounds are as you left them." : "";
   for (const data of await unpacked(DATA.sections)) {
-    const section = new Section(data, update);
+    const section = new Section(data, tuning, update);
     section.recount();
     sections.push(section);
     byId("headlines").append(section.headline);

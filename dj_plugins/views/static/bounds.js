@@ -1,6 +1,7 @@
 // One range of a filter: its chart with handles, boxes to type in, suggestions and examples.
 
-const EXAMPLES_PER_SIDE = 3;
+/** Handles that are no further apart than this, on the chart, cannot be told apart by a pointer. */
+const OVERLAP = 6;
 
 const SUGGESTIONS = {
   "3 sigma": (d) => [d.mean - 3 * d.sigma, d.mean + 3 * d.sigma],
@@ -8,37 +9,9 @@ const SUGGESTIONS = {
   "5th–95th percentile": (d) => [d.quantile(0.05), d.quantile(0.95)],
 };
 
-const isUnlimited = (bound) => bound === null || Math.abs(bound) >= 2 ** 53;
-
-/** Why the recipe would refuse this value of a parameter, if it would. */
-function objection(op, name, value) {
-  const { whole: wholeOnly, ge, gt, le, lt } = op.params[name];
-  const other = (from, to) => (name.startsWith(from) && op.params[name.replace(from, to)]?.now) ?? false;
-  const [least, most] = [other("max_", "min_"), other("min_", "max_")];
-  if (!Number.isFinite(value)) return "give a number";
-  if (wholeOnly && !Number.isInteger(value)) return "give a whole number";
-  if (least !== false && value < least) return `it is below the minimum, ${least}`;
-  if (most !== false && value > most) return `it is above the maximum, ${most}`;
-  if (value < ge || value <= gt) return `it must be ${gt === undefined ? `${ge} or more` : `above ${gt}`}`;
-  if (value > le || value >= lt) return `it must be ${lt === undefined ? `${le} or less` : `below ${lt}`}`;
-  return "";
-}
-
-function quoted(example, verdict) {
-  return html("figure", { class: `example ${verdict}` },
-    html("figcaption", {},
-      example.shown && html("b", {}, example.shown),
-      html("span", { class: "faint", title: example.place }, example.place.split("/").at(-1))),
-    html("blockquote", { click: ({ currentTarget }) => currentTarget.classList.toggle("open") }, example.text));
-}
-
-function exampleColumn(heading, figures) {
-  return html("div", {}, html("h3", {}, heading), figures.length ? figures : html("p", { class: "faint" }, "No rows."));
-}
-
 class RangeEditor {
   /** `move` is called with new values by parameter. */
-  constructor(op, range, scale, move) {
+  constructor(op, range, scale, quotes, move) {
     Object.assign(this, { op, range, move });
     const number = op.ranges.indexOf(range);
     this.chart = new Chart(range.stat, op.checks.values.filter((_, at) => op.checks.ranges[at] === number), scale, {
@@ -48,18 +21,23 @@ class RangeEditor {
     });
     this.ends = range.ends.flatMap((name, side) => (typeof name === "string" ? [this.makeEnd(name, side)] : []));
     this.problem = html("span", { class: "problem", role: "alert" });
-    this.examples = html("div", { class: "examples" });
-    this.tabs = html("div", { class: "buttons" }, this.ends.map((end) => end.tab));
+    this.examples = new RangeExamples(op, range, quotes, this.chart, () => this.focus.side).panel;
+    this.undoButton = html("button", { class: "small undo", click: () => this.undo() });
+    this.resetButton = html("button", { class: "small", click: () => this.reset() }, "Reset");
     const { axis, distribution } = this.chart;
     const cuts = (end) => axis && distribution.rank((v) => v >= this.valueOf(end)) % distribution.size;
     this.focus = this.ends.find(cuts) ?? this.ends[0];
+    this.suggestions = axis ? this.makeSuggestions() : [];
     this.chart.canvas.append(...this.ends.map((end) => end.handle));
     this.element = html("div", { class: "range" },
       html("div", {},
         this.chart.element,
-        html("div", { class: "buttons" }, this.ends.map((end) => end.label), this.problem),
-        axis && html("div", { class: "buttons" }, html("span", { class: "faint" }, "Suggested"), this.suggestions())),
-      html("div", {}, this.tabs, this.examples));
+        html("div", { class: "buttons" }, this.ends.map((end) => end.box.element), this.resetButton, this.problem),
+        axis && html("div", { class: "buttons" },
+          html("span", { class: "faint" }, "Suggested"), this.suggestions.map(({ button }) => button), this.undoButton)),
+      html("div", {},
+        html("div", { class: "buttons" }, this.ends.map((end) => end.tab), this.examples.more),
+        this.examples.element));
   }
 
   valueOf({ side }) {
@@ -69,16 +47,17 @@ class RangeEditor {
   makeEnd(name, side) {
     const end = { name, side };
     const [top, floor] = [CHART.top - 4, CHART.height - CHART.bottom];
-    end.input = html("input", {
-      name, inputmode: "decimal", placeholder: "none", input: () => this.onType(end), blur: () => this.draw(),
-    });
-    end.label = html("label", {}, html("code", {}, name), end.input);
+    const type = (value) => {
+      this.focus = end;
+      return this.tryBounds([[name, value]]);
+    };
+    end.box = new BoundBox(name, this.op.params[name], type, (problem) => (this.problem.textContent = `${name}: ${problem}`));
     end.tab = html("button", { class: "small", click: () => this.look(end) }, `Rows around ${name}`);
     end.caption = svg("text", { y: top - 11 });
     end.handle = svg("g", {
       class: "handle", "data-param": name, tabindex: 0, role: "slider", "aria-label": name,
-      pointerdown: (event) => end.handle.setPointerCapture(event.pointerId),
-      pointermove: (event) => end.handle.hasPointerCapture(event.pointerId) && this.onDrag(end, event),
+      pointerdown: (event) => this.onGrab(end, event),
+      pointermove: (event) => end.handle.hasPointerCapture(event.pointerId) && this.onDrag(event),
       keydown: (event) => this.onKey(end, event),
     },
     svg("rect", { class: "grip", x: -8, y: top - 8, width: 16, height: floor - top + 8 }),
@@ -86,7 +65,7 @@ class RangeEditor {
     return end;
   }
 
-  suggestions() {
+  makeSuggestions() {
     const { distribution } = this.chart;
     return Object.entries(SUGGESTIONS).map(([label, suggest]) => {
       const values = this.ends.map(({ name, side }) => {
@@ -101,32 +80,81 @@ class RangeEditor {
         return [name, Math.min(le, Math.max(least, rounded))];
       });
       const shown = values.map(([, value]) => brief(value)).join(" to ");
-      return html("button", { class: "small", click: () => this.propose(values) }, `${label}: `, html("b", {}, shown));
+      const click = () => (this.lastSuggestion?.label === label && this.holds(values) ? this.undo() : this.suggest(label, values));
+      return { label, values, button: html("button", { class: "small", click }, `${label}: `, html("b", {}, shown)) };
     });
   }
 
-  /** Move bounds, given as pairs of a name and a value, if the recipe would take them. */
-  propose(values) {
+  holds(values) {
+    return values.every(([name, value]) => this.op.params[name].now === value);
+  }
+
+  /** The latest suggestion that was taken, as long as a bound is still where it put it. */
+  get lastSuggestion() {
+    const last = this.range.suggestions.at(-1);
+    return last?.after.some((pair) => this.holds([pair])) ? last : undefined;
+  }
+
+  suggest(label, after) {
+    if (this.holds(after)) return;
+    const before = after.map(([name]) => [name, this.op.params[name].now]);
+    this.range.suggestions.push({ label, before, after });
+    if (!this.propose(after)) this.range.suggestions.pop();
+  }
+
+  /** A bound that was moved by hand since the suggestion stays where it is. */
+  undo() {
+    const last = this.range.suggestions.pop();
+    if (!this.propose(last.before.filter((_, at) => this.holds([last.after[at]])))) this.range.suggestions.push(last);
+  }
+
+  get original() {
+    return this.ends.map(({ name }) => [name, this.op.params[name].value]);
+  }
+
+  reset() {
+    this.range.suggestions = [];
+    this.propose(this.original);
+  }
+
+  /** Move bounds, given as pairs of a name and a value. If the recipe would refuse, return why. */
+  tryBounds(values) {
     const params = { ...this.op.params };
     for (const [name, now] of values) params[name] = { ...params[name], now };
-    const problems = values.map(([name, value]) => [name, objection({ params }, name, value)]);
-    const [name, problem] = problems.find(([, text]) => text) ?? [];
-    this.problem.textContent = problem ? `${name}: ${problem}` : "";
+    const problem = values.map(([name, value]) => objection(params, name, value)).find(Boolean);
     if (!problem) this.move(values);
+    return problem;
   }
 
-  onType(end) {
-    const text = end.input.value.trim();
-    this.focus = end;
-    const { value } = this.op.params[end.name];
-    if (!text && isUnlimited(value)) this.move([[end.name, value]]);
-    else this.propose([[end.name, text ? Number(text) : NaN]]);
+  /** Returns whether the bounds were moved. If not, the page says why. */
+  propose(values) {
+    const problem = this.tryBounds(values);
+    if (problem) this.problem.textContent = `${values.map(([name]) => name).join(", ")}: ${problem}`;
+    return !problem;
   }
 
-  onDrag(end, { clientX }) {
+  pointerX({ clientX }) {
     const { left, width } = this.chart.canvas.getBoundingClientRect();
-    const x = ((clientX - left) / width) * CHART.width;
-    this.slide(end, this.chart.axis.roundValue(Math.min(CHART.width - CHART.right, Math.max(CHART.left, x))));
+    return ((clientX - left) / width) * CHART.width;
+  }
+
+  /** The upper handle is drawn over the lower, so the one that got the event may not be meant. */
+  onGrab(end, event) {
+    end.handle.setPointerCapture(event.pointerId);
+    this.grabbedAt = this.pointerX(event);
+    const xs = this.ends.map((each) => this.chart.axis.x(this.valueOf(each)));
+    const nearest = this.ends.length > 1 ? this.ends[Number(this.grabbedAt > (xs[0] + xs[1]) / 2)] : end;
+    this.dragged = xs[1] - xs[0] <= OVERLAP ? undefined : nearest;
+    if (this.dragged) this.look(this.dragged);
+  }
+
+  onDrag(event) {
+    const x = this.pointerX(event);
+    // Of two handles in one place, a drag takes the one that is free to go its way.
+    if (!this.dragged && Math.abs(x - this.grabbedAt) < 2) return;
+    this.dragged ??= this.ends[Number(x > this.grabbedAt)];
+    this.dragged.handle.focus({ preventScroll: true });
+    this.slide(this.dragged, this.chart.axis.roundValue(Math.min(CHART.width - CHART.right, Math.max(CHART.left, x))));
   }
 
   onKey(end, event) {
@@ -175,27 +203,17 @@ class RangeEditor {
     this.chart.draw();
     this.problem.textContent = "";
     for (const end of this.ends) {
-      const { now } = this.op.params[end.name];
-      if (document.activeElement !== end.input || Number(end.input.value) !== now) {
-        end.input.value = isUnlimited(now) ? "" : now;
-      }
+      end.box.draw();
       end.tab.setAttribute("aria-pressed", end === this.focus);
     }
-    this.drawExamples();
-  }
-
-  drawExamples() {
-    const { op, range, focus } = this;
-    const [bound, passes] = [this.valueOf(focus), rangeTest(op, range)];
-    // A row on the bound itself belongs with the rows whose verdict it shares.
-    const inside = op.closed[focus.side] !== op.reversed;
-    const tieIsBelow = inside === Boolean(focus.side);
-    const split = range.examples.filter(({ value }) => value < bound || (value === bound && tieIsBelow)).length;
-    const figures = (examples) => examples.map((example) =>
-      quoted({ ...example, shown: brief(example.value) }, passes(example.value) ? "kept" : "dropped"));
-    const below = range.examples.slice(Math.max(0, split - EXAMPLES_PER_SIDE), split).reverse();
-    this.examples.replaceChildren(
-      exampleColumn("Below", figures(below)),
-      exampleColumn("Above", figures(range.examples.slice(split, split + EXAMPLES_PER_SIDE))));
+    const last = this.lastSuggestion;
+    for (const { label, values, button } of this.suggestions) {
+      button.setAttribute("aria-pressed", last?.label === label && this.holds(values));
+    }
+    this.undoButton.hidden = !last;
+    this.undoButton.textContent = last ? "Undo" : "";
+    this.undoButton.title = last ? `Undo the suggestion "${last.label}"` : "";
+    this.resetButton.disabled = this.holds(this.original);
+    this.examples.draw();
   }
 }

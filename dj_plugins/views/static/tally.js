@@ -48,6 +48,10 @@ class Tally {
     visits.ops.forEach((op, visit) => (this.visitsOf[op][sizes[op]++] = visit));
     this.alive = new Uint8Array(visits.ops.length);
     this.blame = new Int32Array(visits.ops.length);
+    this.isLostHere = new Uint8Array(visits.ops.length);
+    this.children = new Int32Array(visits.ops.length);
+    visits.back.forEach((back, visit) => back && this.children[visit - back]++);
+    this.splits = this.children.some((count) => count > 1);
   }
 
   /** Give a filter's visits the verdicts of its present bounds. */
@@ -99,12 +103,14 @@ class Tally {
 
   /** What `analysis/counts.py` counts, by the names that it uses. */
   count() {
-    const { ops: places, back, verdicts } = this.visits;
-    const { alive, blame } = this;
+    const { ops: places, back, roundBack, verdicts, opensSource } = this.visits;
+    const { alive, blame, isLostHere, children } = this;
     const end = this.ops.length;
-    const [rowsIn, dropped, failed, rejected, only] = [0, 0, 0, 0, 0].map(() => new Int32Array(end + 1));
-    const isFilter = Uint8Array.from(this.ops, (op) => op.kind === "filter");
+    const [rowsIn, dropped, failed, added, rejected, only] = Array.from({ length: 6 }, () => new Int32Array(end + 1));
+    const isDeduplicator = Uint8Array.from(this.ops, (op) => op.kind === "deduplicator");
     const waiting = Uint8Array.from(this.ops, (op) => "groups" in op);
+    const isBlamed = new Uint8Array(places.length);
+    let [ends, sourcesKept, isSourceKept] = [0, 0, 0];
     for (let visit = 0; visit < places.length; visit++) {
       const place = places[visit];
       if (place < end && waiting[place]) {
@@ -113,24 +119,38 @@ class Tally {
       }
       const verdict = verdicts[visit];
       const reached = back[visit] ? alive[visit - back[visit]] : 1;
+      const wasLostHere = roundBack[visit] && isLostHere[visit - roundBack[visit]];
       let blamed = back[visit] ? blame[visit - back[visit]] : NOBODY;
       rowsIn[place] += reached;
       if (verdict === DROPPED) {
         dropped[place] += reached;
-        rejected[place]++;
-        if (isFilter[place]) blamed = blamed === NOBODY || blamed === place ? place : SEVERAL;
-        else if (reached) blamed = SEVERAL;
+        if (!wasLostHere) rejected[place]++;
+        if (isDeduplicator[place]) blamed = reached ? SEVERAL : blamed;
+        else if (blamed === NOBODY) blamed = visit;
+        else if (blamed < 0 || places[blamed] !== place) blamed = SEVERAL;
       } else if (verdict === FAILED) {
         failed[place] += reached;
         blamed = SEVERAL;
-      } else if (place === end && blamed >= 0) only[blamed]++;
+      } else if (place < end) {
+        if (children[visit] > 1) added[place] += reached * (children[visit] - 1);
+      } else {
+        if (blamed >= 0) {
+          only[places[blamed]] += 1 - isBlamed[blamed];
+          isBlamed[blamed] = 1;
+        }
+        if (opensSource[ends++]) isSourceKept = 0;
+        sourcesKept += reached & ~isSourceKept;
+        isSourceKept |= reached;
+      }
       alive[visit] = verdict === KEPT ? reached : 0;
+      isLostHere[visit] = wasLostHere || verdict !== KEPT;
       blame[visit] = blamed;
     }
     return {
       rows_out: rowsIn[end],
+      sources_kept: sourcesKept,
       ops: this.ops.map((_, at) => ({
-        rows_in: rowsIn[at], dropped: dropped[at], failed: failed[at], rejected: rejected[at], only: only[at],
+        rows_in: rowsIn[at], dropped: dropped[at], failed: failed[at], added: added[at], rejected: rejected[at], only: only[at],
       })),
     };
   }

@@ -1,14 +1,17 @@
+import asyncio
 import json
+import shutil
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
-from dj_core import Pipeline, UsageError, run
+from dj_core import Deduplicator, Pipeline, Reads, UsageError, run
 from dj_core.cli.main import main
 from dj_plugins.views import analyze
-from tests.support.files import read_jsonl
+from tests.support.files import read_jsonl, write_jsonl
 from tests.support.ops import BytesFilter, ReplaceMapper
-from tests.support.tuning import TANGLED, make_rows, recipe_for, run_counts
+from tests.support.tuning import GUARDED, TANGLED, make_rows, recipe_for, run_counts
 
 
 def counts(section):
@@ -125,9 +128,80 @@ def test_rows_that_a_filter_guards_do_not_stop_a_strict_recipe(tmp_path):
     process = ["declared_filter", "quotient_filter", {"count_mapper": {"skip_op_error": False}}]
     (section,) = analyze(recipe_for(tmp_path, process, rows, skip_op_error=False)).sections
     assert counts(section) == {0: (2, 1, 0), 1: (1, 0, 0)}
-    assert [(error["line"], error["op"]) for error in read_jsonl(section.errors_file)] == [
-        (1, "count_mapper")
+    assert (section.rows_failed, read_jsonl(section.errors_file)) == (0, [])
+    assert section.ops[1].guarded_error.startswith("ZeroDivisionError")
+
+
+@pytest.mark.parametrize("guard", [0, 1])
+def test_errors_and_totals_are_those_of_a_run(tmp_path, guard):
+    process = [{"declared_filter": {"min_value": guard}}, *GUARDED[1:]]
+    recipe = recipe_for(tmp_path, process, batch_size=70)
+    lines = (data := Path(recipe["dataset_path"])).read_text().splitlines(keepends=True)
+    data.write_text("".join([*lines[:150], "{broken\n", *lines[150:]]))
+    (section,), report = analyze(recipe).sections, run(recipe)
+    errors = read_jsonl(section.errors_file)
+    assert errors == read_jsonl(tmp_path / "out" / "res.run" / "errors.jsonl")
+    assert {"count_mapper", "while"} < (failing := {error["op"] for error in errors})
+    assert ("quotient_filter" in failing) == (guard == 0)
+    assert (section.rows_failed, section.rows_out) == (report.rows_failed, report.rows_out)
+    ops = [*section.ops, *section.others]
+    lost = sum(op.dropped - op.added for op in ops) + section.rows_failed
+    assert section.rows_in - lost == section.rows_out > section.rows_in
+    assert section.sources_kept == len({row["id"] for row in read_jsonl(report.outputs[0])})
+    assert all(op.only <= op.dropped for op in section.ops)
+
+
+def test_a_row_counts_once_however_it_is_split_or_looped(tmp_path):
+    loop = [
+        {"text_length_filter": {"min_len": 0, "max_len": 1}},
+        {"replace_mapper": {"old": "aa", "new": "a"}},
     ]
+    process = ["declared_filter", "split_mapper", {"while": {"condition": "changed", "do": loop}}]
+    rows = [{"text": "a|b|c", "n": 0}, {"text": "a" * 8, "n": 5}]
+    (section,) = analyze(recipe_for(tmp_path, process, rows)).sections
+    assert [(op.dropped, op.rejected, op.only) for op in section.ops] == [(1, 1, 1), (1, 1, 1)]
+
+
+class AsyncDeduplicator(Deduplicator):
+    text_key: Reads[str] = "text"
+
+    async def compute_keys(self, row):
+        await asyncio.sleep(0)
+        return row[self.text_key].split()[0]
+
+
+@pytest.mark.parametrize(
+    "deduplicator",
+    [AsyncDeduplicator(), {"document_deduplicator": {"text_key": "turns[?role=='bot'].text"}}],
+    ids=["async", "path"],
+)
+def test_a_deduplicator_gets_its_keys_as_in_a_run(tmp_path, deduplicator):
+    rows = [
+        {**row, "turns": [{"role": "bot" if row["n"] % 2 else "user", "text": row["lang"]}]}
+        for row in make_rows(60)
+    ]
+    recipe = recipe_for(tmp_path, ["declared_filter", deduplicator], rows, result_cache=True)
+    (section,), report = analyze(recipe).sections, run(recipe)
+    assert counts(section) == run_counts(report, {0, 1})
+    assert section.ops[1].dropped
+    assert (section.rows_out, section.rows_failed) == (report.rows_out, report.rows_failed)
+
+
+def test_the_table_of_format_version_1_is_still_what_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored = Path(__file__).parents[2] / "stored" / "stats-1.parquet"
+    Path("analysis").mkdir()
+    shutil.copy(stored, "analysis/stats.parquet")
+    Path("analysis/analysis.html").touch()
+    write_jsonl(Path("in.jsonl"), [{"text": t} for t in ("a b c", "a", 5, "a b c", "a b c d e f")])
+    process = [
+        {"words_num_filter": {"min_num": 2}},
+        "document_deduplicator",
+        {"words_num_filter": {"min_num": 0, "max_num": 5}},
+    ]
+    recipe = {"dataset_path": "in.jsonl", "np": 1, "process": process}
+    (section,) = analyze(recipe, "analysis").sections
+    assert pq.read_table(section.stats).equals(pq.read_table(stored), check_metadata=True)
 
 
 def test_a_pipeline_built_in_python(tmp_path):
@@ -147,8 +221,9 @@ def test_the_command(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].split() == ["quotient_filter", "10", "5", "5", "5"]
     assert lines[2].startswith("quotient_filter fails on 1 row, first with: ZeroDivisionError")
-    assert lines[3].startswith("1 row could not be read or mapped")
-    assert lines[4].startswith("11 rows in, 4 kept")
+    assert lines[3] == "1 row could not be read"
+    assert lines[4].startswith("2 rows failed in all")
+    assert lines[5].startswith("11 rows in, 4 kept")
     assert str(tmp_path / "out" / "res.analysis" / "analysis.html") in lines[-1]
 
 

@@ -1,65 +1,27 @@
 """The analysis page in a browser. Its counts are held against real runs of its own recipe."""
 
 import random
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 from dj_core import Bounds, Filter, load_recipe, run
 from dj_plugins.views import analyze
-from tests.support.browser import MARKUP, opened, settle
+from tests.support.analysis_page import (
+    assert_equals_a_run,
+    box,
+    drag,
+    its_recipe,
+    kept,
+    page_of,
+    shown,
+)
+from tests.support.browser import MARKUP
+from tests.support.files import read_jsonl
 from tests.support.ops import FieldFilter
-from tests.support.tuning import TANGLED, make_rows, recipe_for, run_counts
+from tests.support.tuning import GUARDED, TANGLED, make_rows, recipe_for
 
 pytestmark = pytest.mark.xdist_group("analysis page")
-
-READ_TABLE = """() => [...document.querySelectorAll("tr[data-op]")].map((row) => [
-  Number(row.dataset.op),
-  Object.fromEntries([...row.querySelectorAll("[data-count]")].map(
-    (cell) => [cell.dataset.count, Number(cell.textContent.replace(/[,≈]/g, ""))])),
-])"""
-
-
-@contextmanager
-def page_of(browser, recipe, **options):
-    with opened(browser, analyze(recipe, **options).page) as page:
-        yield settle(page)
-
-
-def shown(page, *names):
-    return {op: tuple(cells.get(n, 0) for n in names) for op, cells in page.evaluate(READ_TABLE)}
-
-
-def kept(page):
-    return page.locator("#headlines [data-count]").first.text_content().replace(",", "")
-
-
-def its_recipe(page, folder):
-    (path := folder / "changed.yaml").write_text(page.text_content("#recipe"), "utf-8")
-    return path
-
-
-def assert_equals_a_run(page, folder):
-    report, counts = run(its_recipe(page, folder)), shown(page, "rows_in", "dropped", "failed")
-    assert counts == run_counts(report, counts)
-    assert kept(page) == str(report.rows_out)
-
-
-def drag(page, op, param, to):
-    """To a share of the chart's width."""
-    handle = page.locator(f"#op{op} .handle[data-param={param}]")
-    handle.evaluate("(handle) => handle.scrollIntoView({block: 'center'})")
-    start, chart = handle.locator(".grip").bounding_box(), handle.locator("..").bounding_box()
-    y = start["y"] + start["height"] / 2
-    page.mouse.move(start["x"] + start["width"] / 2, y)
-    page.mouse.down()
-    page.mouse.move(chart["x"] + chart["width"] * to, y, steps=2)
-    page.mouse.up()
-
-
-def box(page, op, param):
-    return page.locator(f"#op{op} input[name={param}]")
 
 
 def test_moved_bounds_give_the_counts_of_a_run(browser, tmp_path):
@@ -173,6 +135,7 @@ def test_a_page_that_holds_a_share_of_the_rows_says_when_it_estimates(browser, t
         assert kept(page).startswith("≈")
         assert int(kept(page)[1:]) == pytest.approx(run(its_recipe(page, tmp_path)).rows_out, 0.1)
         assert "--page-rows" in page.text_content(".remark[role=status]")
+        assert page.text_content(".caveat") == "estimate"
 
 
 def test_a_later_section_says_that_an_earlier_bound_has_moved(browser, tmp_path):
@@ -184,6 +147,41 @@ def test_a_later_section_says_that_an_earlier_bound_has_moved(browser, tmp_path)
         assert shown(page, "dropped")[2] == (run(its_recipe(page, tmp_path)).ops[2].dropped,)
         box(page, 0, "min_value").fill("9")
         assert "Analyse the changed recipe" in remark.text_content()
+        assert page.locator(".caveat").all_text_contents() == ["", "out of date"]
+
+
+def test_guarded_and_split_rows_add_up_as_in_a_run(browser, tmp_path):
+    with page_of(browser, recipe_for(tmp_path, GUARDED)) as page:
+        assert_equals_a_run(page, tmp_path)
+        assert int(kept(page)) > 300
+        assert "would fail on some rows that earlier ops drop" in page.text_content("#op1 .remark")
+        for op, param, value in [(0, "min_value", "0"), (2, "min_len", "0"), (6, "min_len", "5")]:
+            before = page.text_content(".sum")
+            box(page, op, param).fill(value)
+            assert page.text_content(".sum") != before
+            assert_equals_a_run(page, tmp_path)
+        assert page.text_content("#op1 .remark").startswith("It fails on")
+        sources = {row["id"] for row in read_jsonl(tmp_path / "out" / "res.jsonl")}
+        share = f"made from {len(sources)} of 300 rows ({len(sources) / 3:.1f}%"
+        assert share in page.text_content("#headlines")
+        (again,) = analyze(its_recipe(page, tmp_path), tmp_path / "again").sections
+        filters = {op.index: (op.rejected, op.only) for op in again.ops}
+        assert filters.items() <= shown(page, "rejected", "only").items()
+
+
+def test_the_page_says_when_its_count_is_not_that_of_a_run(browser, tmp_path):
+    class ChanceFilter(FieldFilter):
+        repeatable = False
+
+    process = ["declared_filter", "quotient_filter", ChanceFilter(), "longest_selector"]
+    recipe = recipe_for(tmp_path, process, skip_op_error=False)
+    with page_of(browser, recipe, sample=100) as page:
+        assert page.text_content(".caveat") == "sample, a run may differ, not the final count"
+        remark = page.locator(".remark[role=status]")
+        for words in ("sample of the 300 rows", "of chance_filter can", "ends at longest_selector"):
+            assert words in remark.text_content()
+        box(page, 0, "min_value").fill("0")
+        assert remark.text_content().startswith("A run would stop at quotient_filter")
 
 
 def test_the_recipe_comes_back_as_it_was_even_without_rows(browser, tmp_path):

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from dj_core import Step, Verdicts
+from dj_core import Bounds, Step, Verdicts
 from dj_plugins.views.analysis.rules import rules_of
 from tests.support import odd_filters as odd
 from tests.support.tuning import make_rows
@@ -59,6 +59,13 @@ def test_rules_hold_for_other_bounds(op):
         }
         moved = op.replace(**{name: values[name] for name in bounds})
         assert rules.keeps(moved).tolist() == verdicts_of(moved)
+
+
+def test_a_stat_that_is_declared_without_bounds_has_no_range():
+    class ReportingFilter(odd.FieldsAsStats):
+        bounds = (Bounds("score"), Bounds("n", "min_value"))
+
+    assert list(fitted(ReportingFilter(field_keys=["score", "n"])).stats.values()) == ["n"]
 
 
 def test_each_range_is_named_after_its_stat():
