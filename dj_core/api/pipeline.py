@@ -132,7 +132,7 @@ class Pipeline:
             recipe.settings.keep_stats_in_res_ds,
             lines.files[ERRORS],
             lines.files[REJECTS],
-            ledger.report(plan),
+            ledger.report(replace(plan, source="the rows", sink="")),
         )
         return result if table else result.with_dicts()
 

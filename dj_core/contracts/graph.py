@@ -23,6 +23,12 @@ class GraphNode:
     """A measurement to show on the box, such as its time."""
     share: float = 0.0
     """That measurement's part of the whole, from 0 to 1."""
+    cost_parts: Sequence[str] = ()
+    """Lines under the cost, which say what it mostly went on."""
+    note: str = ""
+    """A line that stands out, such as the number of rows that the node dropped."""
+    warning: str = ""
+    """A line in red, such as the number of rows that the node failed on."""
 
 
 @dataclass(frozen=True)

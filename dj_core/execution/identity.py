@@ -111,9 +111,8 @@ def plan_identity(recipe: Recipe) -> dict[str, str]:
 def _structure(saved: Any) -> Any:
     """Returns a saved plan without its ops' parameters, which are digested by themselves."""
     if isinstance(saved, dict):
-        return {
-            k: _structure(v) for k, v in saved.items() if k not in ("params", "label", "shares")
-        }
+        left_out = ("params", "default_params", "label", "shares")
+        return {k: _structure(v) for k, v in saved.items() if k not in left_out}
     return list(map(_structure, saved)) if isinstance(saved, list) else saved
 
 

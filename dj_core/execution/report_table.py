@@ -38,9 +38,9 @@ def report_html(report: "Report") -> str:
     failed = f", {report.rows_failed:,} failed" if report.rows_failed else ""
     target = f": {report.outputs[0]}" if report.outputs else ""
     rows = f"{report.rows_in:,} rows in, {report.rows_out:,} out{failed}"
-    cut = " An input file breaks off." if report.truncated else ""
-    title = f"{rows}, in {report.seconds:.1f} s{target}.{cut}"
-    return f"<p>{escaped(title)}</p>{html_table(*report_table(report))}"
+    cut = "<p>An input file breaks off.</p>" if report.truncated else ""
+    title = f"{rows}, in {report.seconds:.1f} s{target}"
+    return f"<p>{escaped(title)}</p>{cut}{html_table(*report_table(report))}"
 
 
 def _lines(report: "Report") -> Iterator[_Line]:

@@ -20,6 +20,12 @@ def given_params(op: Op) -> Json:
     return without_secrets(op, dumped)
 
 
+def _default_params(op: Op) -> list[str]:
+    """Return the names of the parameters that were not given, without those of every op."""
+    others = {*op.model_fields_set, *Op.model_fields}
+    return [name for name in type(op).model_fields if name not in others]
+
+
 def plan_to_json(plan: Plan) -> Json:
     """Return the saved form. It describes each op, so that it can be shown without its pack."""
     return {
@@ -42,6 +48,7 @@ class _Save(Visitor[Json]):
             "pack": node.pack,
             "version": node.version,
             "params": given_params(node.op),
+            "default_params": _default_params(node.op),
             "kind": node.op.kind,
             "summary": node.op.summary(),
             "tags": list(node.op.tags),

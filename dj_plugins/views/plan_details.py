@@ -10,12 +10,15 @@ Details = dict[str, dict[str, str]]
 _CAPTION_LENGTH = 44
 
 
-def ops_in(nodes: list[Json]) -> Iterator[Json]:
+def nodes_in(nodes: list[Json]) -> Iterator[Json]:
     for node in nodes:
-        if node["node"] == "op":
-            yield node
+        yield node
         for key in ("body", "then", "else"):
-            yield from ops_in(node.get(key, []))
+            yield from nodes_in(node.get(key, []))
+
+
+def ops_in(nodes: list[Json]) -> Iterator[Json]:
+    return (node for node in nodes_in(nodes) if node["node"] == "op")
 
 
 def counted(number: int, noun: str) -> str:
@@ -23,7 +26,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:,.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+    return f"{seconds:,.2f} s" if seconds >= 0.9995 else f"{round(seconds * 1000, 3):.3g} ms"
 
 
 def field_name(path: str) -> str:
@@ -55,8 +58,7 @@ def notes_on(plan: Json, index: int | None) -> dict[str, str]:
 
 
 def _figures(counts: Json, names: tuple[str, ...]) -> dict[str, str]:
-    shown = {name.replace("_", " "): f"{counts[name]:,}" for name in names if name in counts}
-    return shown | ({"time": duration(counts["seconds"])} if "seconds" in counts else {})
+    return {name.replace("_", " "): f"{counts[name]:,}" for name in names if name in counts}
 
 
 def node_figures(counts: Json) -> dict[str, str]:
@@ -74,9 +76,11 @@ def op_details(op: Json, plan: Json, counts: Json) -> Details:
         "tags": ", ".join(op["tags"]),
     }
     params = {name: _shown(value) for name, value in op["params"].items()}
+    if defaults := op.get("default_params"):
+        params["at their defaults"] = ", ".join(defaults)
     return {
         "Op": {name: text for name, text in about.items() if text},
-        "Parameters": params or {"all": "at their defaults"},
+        "Parameters": params,
         "Passes": notes_on(plan, op["index"]),
         "Run": node_figures(counts),
     }
@@ -88,8 +92,7 @@ def plan_details(plan: Json, report: Json) -> Details:
         "Plan": about,
         "Run": _figures(report, ("rows_in", "rows_out", "rows_failed", "rows_resumed")),
         "Inter-vars": {
-            name: f"{var['computed']:,} computed, {var['reused']:,} reused, "
-            + duration(var["seconds"])
+            name: f"{var['computed']:,} computed, {var['reused']:,} reused"
             for name, var in report.get("inter_vars", {}).items()
         },
         "Packs": dict(report.get("packs", {})),

@@ -13,7 +13,6 @@ from dj_plugins.views.plan_details import (
     Json,
     caption_of,
     counted,
-    duration,
     field_name,
     node_figures,
     notes_on,
@@ -21,6 +20,7 @@ from dj_plugins.views.plan_details import (
     ops_in,
     plan_details,
 )
+from dj_plugins.views.run_figures import RunFigures
 
 
 @dataclass
@@ -30,7 +30,7 @@ class _Flow:
     node: str
     rows: int = 0
     verdict: str = ""
-    """The label of the next edge out of a condition: `true` or `false`."""
+    """Why rows take the next edge, such as `true` or `false` after a condition."""
     fields: dict[str, list[str]] = field(default_factory=dict)
     shared: dict[str, list[str]] | None = None
     """The last users of each inter-var, or `None` outside a fused group."""
@@ -58,38 +58,31 @@ class _Builder:
     def __init__(self, plan: Json, report: Json) -> None:
         self.plan = plan
         self.report = report
-        self.counts = {c["index"]: c for c in (*report.get("ops", ()), *report.get("blocks", ()))}
-        self.total_seconds = self._seconds(plan["body"])
+        self.figures = RunFigures(report)
         self.edges: list[GraphEdge] = []
         self.fused_groups = 0
 
     def graph(self, name: str) -> Graph:
-        body, flow = self.plan["body"], _Flow("source", self.report.get("rows_out", 0))
+        body, flow = self.plan["body"], _Flow("source")
+        unread, unwritten = (self.report.get(f"failed_{end}", 0) for end in ("reading", "writing"))
+        source = GraphNode("source", "read", "source", self.plan["source"])
+        sink = GraphNode("sink", "write", "sink", self.plan["sink"])
         nodes = [
-            GraphNode("source", "read", "source", self.plan["source"]),
+            self.figures.on_end(source, "read", unread),
             *self._block(body, flow),
-            GraphNode("sink", "write", "sink", self.plan["sink"]),
+            self.figures.on_end(sink, "write", unwritten),
+            *self.figures.overhead(),
         ]
-        self._advance(flow, "sink", _written(body), self.report.get("rows_out"))
-        return Graph(name, nodes, self.edges, plan_details(self.plan, self.report))
+        self._advance(flow, "sink", _written(body), self.report.get("rows_out", 0) + unwritten)
+        details = plan_details(self.plan, self.report) | self.figures.details()
+        return Graph(name, nodes, self.edges, details)
 
     def _block(self, nodes: list[Json], flow: _Flow) -> list[GraphNode]:
         draw = {"op": self._op, "fused": self._fused, "if": self._if, "while": self._while}
         return [draw[node["node"]](node, flow) for node in nodes]
 
     def _count(self, node: Json, name: str) -> int:
-        return int(self.counts.get(node["index"], {}).get(name, 0))
-
-    def _seconds(self, nodes: list[Json]) -> float:
-        return float(
-            sum(self.counts.get(op["index"], {}).get("seconds", 0) for op in ops_in(nodes))
-        )
-
-    def _timed(self, drawn: GraphNode, nodes: list[Json]) -> GraphNode:
-        if not self.report:
-            return drawn
-        seconds = self._seconds(nodes)
-        return replace(drawn, cost=duration(seconds), share=seconds / (self.total_seconds or 1))
+        return int(self.figures.counts(node).get(name, 0))
 
     def _advance(
         self,
@@ -133,14 +126,14 @@ class _Builder:
         if flow.shared is not None:
             for var in op["inter_vars"]:
                 self._hand_over(flow.shared, var["label"], node_id, "shared")
-        details = op_details(op, self.plan, self.counts.get(op["index"], {}))
+        details = op_details(op, self.plan, self.figures.counts(op))
         drawn = GraphNode(node_id, op["name"], op["kind"], caption_of(op), details)
-        return self._timed(drawn, [op])
+        return self.figures.on_node(drawn, op)
 
     def _group(self, drawn: GraphNode, nodes: list[Json], children: list[GraphNode]) -> GraphNode:
         ops = counted(len(list(ops_in(nodes))), "op")
         caption = f"{ops}, {drawn.caption}" if drawn.caption else ops
-        return self._timed(replace(drawn, caption=caption, children=children), nodes)
+        return self.figures.on_group(replace(drawn, caption=caption, children=children), nodes)
 
     def _fused(self, group: Json, flow: _Flow) -> GraphNode:
         outer = flow.shared
@@ -168,11 +161,13 @@ class _Builder:
         details = {
             "Block": about,
             "Passes": notes_on(self.plan, node["index"]),
-            "Run": node_figures(self.counts.get(node["index"], {})),
+            "Run": node_figures(self.figures.counts(node)),
         }
         entered = self._count(node, "entered")
         return (
-            GraphNode(node_id, node["condition"], "condition", details=details),
+            self.figures.on_node(
+                GraphNode(node_id, node["condition"], "condition", "", details), node
+            ),
             flow.fork("true", entered),
             flow.fork("false", rows - entered - self._count(node, "failed")),
         )
@@ -195,17 +190,26 @@ class _Builder:
             self._advance(branch, join.id, _written(node[key]))
         self._rejoin(flow, join, taken.rows + others.rows, [taken, others])
         drawn = GraphNode(f"if{node['index']}", "if", "if", node["condition"], condition.details)
-        return self._group(drawn, node["then"] + node["else"], [*children, join])
+        return self._group(drawn, [node], [*children, join])
 
     def _while(self, node: Json, flow: _Flow) -> GraphNode:
         condition, looping, finished = self._condition(node, flow)
-        limit = f"at most {counted(node['max_iterations'], 'round')}"
+        rounds = counted(node["max_iterations"], "round")
         body = self._branch(node, "body", "do", looping)
-        self._advance(looping, condition.id, _written(node["body"]), kind="back")
         join = GraphNode(f"join{node['index']}", "output", "join")
-        # Each row that comes back is tested again, or leaves because its rounds are up.
+        capped = looping.fork(f"after {rounds}", self._count(node, "capped"))
+        self._advance(
+            looping, condition.id, _written(node["body"]), looping.rows - capped.rows, "back"
+        )
+        if self.report and "capped" not in self.figures.counts(node):
+            # A report of the first release does not tell the two ways out apart.
+            finished.verdict = f"false, or {capped.verdict}"
+        else:
+            self._advance(capped, join.id, ())
         self._advance(finished, join.id, (), finished.rows + looping.rows)
-        self._rejoin(flow, join, finished.rows, [looping])
+        self._rejoin(flow, join, finished.rows + capped.rows, [looping])
         details = condition.details
         drawn = GraphNode(f"while{node['index']}", "while", "while", node["condition"], details)
-        return self._group(drawn, node["body"], [replace(condition, caption=limit), *body, join])
+        return self._group(
+            drawn, [node], [replace(condition, caption=f"at most {rounds}"), *body, join]
+        )

@@ -28,9 +28,10 @@ class Camera {
   /** Show all of a drawing, or its top if that would take a scale below `least`. */
   fit({ width, height, boxes }, least = 0) {
     const { clientWidth, clientHeight } = this.canvas;
-    const scale = Math.max(least, Math.min(1.15, clientWidth / width, clientHeight / height));
+    const scale = Math.max(least, Math.min(1.15, this.scaleToFit({ width, height })));
     const tooWide = width * scale > clientWidth + 1 && boxes.length;
-    const top = boxes.reduce((best, box) => (box.y < best.y ? box : best), boxes[0]);
+    const steps = boxes.filter((box) => box.node.kind !== "overhead");
+    const top = steps.reduce((best, box) => (box.y < best.y ? box : best), boxes[0]);
     const middle = tooWide ? top.x + top.width / 2 : width / 2;
     const y = Math.max(0, (clientHeight - height * scale) / 2);
     this.place(clientWidth / 2 - middle * scale, y, scale);
@@ -41,6 +42,20 @@ class Camera {
     const scale = Math.max(this.scale, Camera.READABLE);
     const top = Math.max(20, (clientHeight - height * scale) / 2);
     this.place(clientWidth / 2 - (x + width / 2) * scale, top - y * scale, scale);
+  }
+
+  /** Pan as little as it takes to show all of a box, or its top left if it is too large. */
+  keepInSight({ x, y, width, height }) {
+    const shift = (start, size, room) => Math.max(8 - start, Math.min(0, room - 8 - start - size));
+    const { canvas, scale } = this;
+    this.pan(
+      shift(this.x + x * scale, width * scale, canvas.clientWidth),
+      shift(this.y + y * scale, height * scale, canvas.clientHeight),
+    );
+  }
+
+  scaleToFit({ width, height }) {
+    return Math.min(this.canvas.clientWidth / width, this.canvas.clientHeight / height);
   }
 
   onWheel(event) {

@@ -5,13 +5,14 @@ const KIND_COLOURS = new Map(Object.entries({
   grouper: "#92400e", source: "#475569", sink: "#475569", condition: "#d97706", if: "#d97706",
   while: "#7c3aed", fused: "#0d9488", branch: "#64748b", join: "#64748b",
   op: "#2563eb", parameter: "#16a34a", constant: "#78716c", yield: "#db2777",
+  overhead: "#78716c",
 }));
 const EDGE_COLOURS = {
   flow: "#64748b", field: "#16a34a", shared: "#0d9488", condition: "#d97706", back: "#7c3aed",
 };
 const TEXT_COLOURS = {
-  label: "#1e293b", caption: "#526176", cost: "#b91c1c", note: "#1e293b", value: "#526176",
-  shared: "#0f766e",
+  label: "#1e293b", caption: "#526176", cost: "#4338ca", note: "#1e293b", value: "#526176",
+  shared: "#0f766e", part: "#4338ca", remark: "#9a4a08", warning: "#c81e1e",
 };
 
 function colourOf(kind) {
@@ -69,7 +70,7 @@ function drawBox(box) {
   else parts.push(...textLines(lines, x + width / 2, y + (node.kind === "join" ? 4 : 7), "middle"));
   if (isGroup) parts.push(toggleButton(x + 15, y + 15, open, colour));
   if (node.cost && !open) {
-    const bar = { x: x + 8, y: y + height - 7, height: 3, rx: 1.5, fill: "#dc2626" };
+    const bar = { x: x + 8, y: y + height - 7, height: 3, rx: 1.5, fill: TEXT_COLOURS.cost };
     parts.push(svg("rect", { ...bar, width: (width - 16) * node.share }));
   }
   const state = open ? "open" : isGroup ? "closed" : "leaf";

@@ -124,8 +124,11 @@ function elkNode(node, isOpen, boxes) {
     return shape;
   }
   lines.push(...wrapped(node.caption, "small", "caption"));
+  lines.push(...wrapped(node.note, "strong", "remark"));
+  lines.push(...wrapped(node.warning, "strong", "warning"));
   if (node.cost) {
     lines.push(...wrapped(`${node.cost} · ${Math.round(node.share * 100)}%`, "strong", "cost"));
+    lines.push(...node.cost_parts.flatMap((part) => wrapped(part, "small", "part")));
   }
   const { width, height } = sizeOf(lines);
   const margin = node.children.length || node.kind === "condition" ? 2 * TOGGLE + 12 : 28;

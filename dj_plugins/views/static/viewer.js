@@ -50,6 +50,12 @@ function toggle(node) {
     const after = boxOf(node);
     const dx = before.x + before.width / 2 - after.x - after.width / 2;
     camera.pan(dx * camera.scale, (before.y - after.y) * camera.scale);
+    if (after.open) return;
+    // The group's top, where its box now is, may be far above the part that was in sight.
+    const whole = { ...state.layout, x: 0, y: 0 };
+    const scale = camera.scaleToFit(whole);
+    if (camera.scale < Math.min(scale, Camera.READABLE)) camera.fit(whole);
+    else camera.keepInSight(camera.scale <= scale ? whole : after);
   });
 }
 
@@ -137,12 +143,15 @@ function highlight() {
   }
 }
 
+/** The text to search. The passes' notes name other ops, so they would find an op's neighbours. */
+function wordsOf({ label, caption, details: { Passes, Run, Time, Op = {}, ...tables } }) {
+  const rows = Object.values(tables).flatMap(Object.entries).map((row) => row.join("="));
+  return [label, caption, ...Object.values(Op), ...rows].join("\n").toLowerCase();
+}
+
 function search() {
   const query = byId("search").value.trim().toLowerCase();
   const nodes = [...state.graph.all.values()].filter((node) => node.kind !== "join");
-  // The passes' notes name other ops, so a search in them would find an op's neighbours too.
-  const wordsOf = ({ label, caption, details: { Passes, ...tables } }) =>
-    [label, caption, ...Object.values(tables).flatMap(Object.values)].join("\n").toLowerCase();
   const listed = query ? nodes.filter((node) => wordsOf(node).includes(query)) : nodes;
   state.matches = query ? listed : [];
   byId("matches").textContent = query ? `${listed.length} found` : "";

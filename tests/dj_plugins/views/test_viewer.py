@@ -120,7 +120,7 @@ def test_a_report_puts_rows_on_edges_and_time_on_nodes(browser, tmp_path):
         assert_tidy(page)
         rows = {ends: label.split(" rows")[0] for ends, label in edges(page).items()}
         assert (rows["op0", "op1"], rows["op1", "op2"], rows["op3", "sink"]) == ("4", "3", "2")
-        assert page.locator(".node.leaf text.cost").count() == 4
+        assert page.locator(".node[data-id^=op] text.cost").count() == 4
 
 
 @pytest.mark.parametrize("name", ["plan-1.json", "report-1.json"])
@@ -193,3 +193,31 @@ def test_a_file_that_cannot_be_drawn(tmp_path, content, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert not (tmp_path / "plan.html").exists()
+
+
+def test_search_finds_parameters_that_the_box_has_no_room_for(browser, tmp_path):
+    crowded = {"min_ratio": 0.123456789, "max_ratio": 0.987654321, "rep_len": 7}
+    pipeline = Pipeline([CLEAN, WORDS, {"character_repetition_filter": crowded}])
+    with drawn(browser, pipeline, tmp_path) as page:
+        assert "max_ratio" not in nodes(page)["op2"]["words"]
+        for query, found in [("max_ratio", 1), ("max_ratio=0.98", 1), ("max_num", 1), ("reads", 0)]:
+            page.fill("#search", query)
+            assert (query, page.inner_text("#matches")) == (query, f"{found} found")
+
+
+@pytest.mark.parametrize("view", ["at the group's end", "zoomed out"])
+def test_a_large_group_stays_in_sight_when_it_is_collapsed(browser, tmp_path, view):
+    pipeline = Pipeline([loop("changed", [CLEAN] * 40)])
+    with drawn(browser, pipeline, tmp_path) as page:
+        if view == "zoomed out":
+            press(page, "Fit")
+        else:
+            page.locator("#outline button[data-id=op37]").click()
+        group = page.locator(".node[data-id=while0] > .box")
+        page.mouse.dblclick(group.bounding_box()["x"] + 1, 450)
+        page.wait_for_selector(".node.closed[data-id=while0]", state="attached")
+        page.screenshot(path=tmp_path / "collapsed.png")
+        box, canvas = group.bounding_box(), page.locator("#canvas").bounding_box()
+        assert box["width"] > 100
+        for start, size in (("x", "width"), ("y", "height")):
+            assert 0 <= box[start] - canvas[start] <= canvas[size] - box[size]
