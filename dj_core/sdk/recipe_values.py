@@ -56,12 +56,12 @@ def _is_a_model(schema: Any) -> bool:
     """Return whether a validator takes all of a model's fields, and not one value."""
     while schema["type"].startswith("function-") and "schema" in schema:
         schema = schema["schema"]
-    return schema["type"] == "model-fields"
+    return bool(schema["type"] == "model-fields")
 
 
 def keys_of(model: type[BaseModel]) -> dict[str, Schema]:
     """Return the schema of each key that a recipe may give for a model, aliases included."""
-    keys = {}
+    keys: dict[str, Schema] = {}
     for name, schema in field_schemas(model, _AsWritten).items():
         keys |= dict.fromkeys([name, *_aliases_of(model.model_fields[name])], _widened(schema))
     return keys
@@ -92,7 +92,7 @@ def _widened(value: Any) -> Any:
 
 def or_else(schema: Schema, other: Schema) -> Schema:
     """Return a schema that also takes what `other` does, with the same description and default."""
-    annotations = {key: schema[key] for key in _ANNOTATIONS if key in schema}
+    annotations: Schema = {key: schema[key] for key in _ANNOTATIONS if key in schema}
     rest = {key: item for key, item in schema.items() if key not in annotations}
     choices = rest["anyOf"] if rest.keys() == {"anyOf"} else [rest]
     return schema if other in choices else {**annotations, "anyOf": [*choices, other]}
