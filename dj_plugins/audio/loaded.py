@@ -33,6 +33,7 @@ Samples = NDArray[np.float32]
 _EXACT_LENGTHS = ("aiff", "au", "caf", "flac", "mov", "w64", "wav")
 # These state no length, so FFmpeg estimates one.
 _ESTIMATED_LENGTHS = ("aac", "ac3", "amr", "dts", "eac3", "mpeg", "mpegts")
+_BLOCK_SAMPLES = 1 << 14
 _MOST_PLACED_CHANNELS = 8
 _MP3_LENGTH_TAGS = (b"Xing", b"Info", b"VBRI")
 _MP3_METADATA = (b"ID3", b"TAG", b"APETAGEX")
@@ -117,7 +118,7 @@ class LoadedAudio(ContainerFile):
         # A resampler takes one kind of frame, and files that were joined may have several.
         with self.naming_errors():
             for _, frames in groupby(self._frames(), _frame_kind):
-                to_floats = AudioResampler(format, layout, rate)
+                to_floats = AudioResampler(format, layout, rate, _BLOCK_SAMPLES)
                 for frame in chain(frames, [None]):
                     yield from to_floats.resample(frame)
 

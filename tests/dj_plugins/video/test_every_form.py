@@ -6,12 +6,15 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import dj_plugins.audio
 import dj_plugins.video
 from dj_core import Op, Pipeline
 from dj_plugins.media import ReplacingMapper, pan, tone, write_video, write_wave
+from tests.support.shards import members_of, packed
 
 FORMS = {
     "path": str,
@@ -93,3 +96,23 @@ def test_bytes_without_a_name_keep_their_container(tmp_path, suffix, codec, mark
     assert mark in row["videos"][:64]
     with av.open(io.BytesIO(row["videos"])) as new:
         assert [frame.width for frame in new.decode()] == [32, 32]
+
+
+@pytest.mark.parametrize("name", [name for name in OPS if "split" in name])
+def test_each_piece_is_a_sample_of_a_shard_and_a_row_of_a_table(sources, tmp_path, name):
+    kind = name.partition("_")[0]
+    source, op = sources[f"{kind}s"], {name: PARAMS.get(name, {})}
+    member = source.suffix[1:]
+    (tmp_path / "in.tar").write_bytes(
+        packed({f"a.{member}": source.read_bytes(), "a.txt": b"words"})
+    )
+    pq.write_table(table := pa.table({member: [FORMS["held"](source)]}), tmp_path / "in.parquet")
+    pipeline = Pipeline([op], np=1, text_keys="txt", **{f"{kind}_key": member})
+    for suffix in ("tar", "parquet"):
+        assert pipeline.run(tmp_path / f"in.{suffix}", tmp_path / f"out.{suffix}").rows_out == 2
+    new = pq.read_table(tmp_path / "out.parquet")
+    assert new.schema.field(member).type == table.schema.field(member).type
+    first, second = (value["bytes"] for value in new[member].to_pylist())
+    members = dict(members_of(tmp_path / "out.tar"))
+    pieces = {f"a_0.{member}": first, f"a_1.{member}": second}
+    assert members == pieces | {"a_0.txt": b"words", "a_1.txt": b"words"}

@@ -252,4 +252,4 @@ def test_seeking_leaks_no_memory(clips):
         return heap().used - before
 
     # A dropped PyAV generator leaves about 150 bytes, and each of the 500 seeks uses one.
-    assert min(growth() for _ in range(4)) < 500 * 30
+    assert np.median([growth() for _ in range(5)]) < 500 * 30
