@@ -112,7 +112,7 @@ class TaskContext:
         self._last_task = -1
         if previous is not None and previous._devices is not None:
             previous._devices.close()
-        self._devices = _device_client(setup)
+        self._devices: DeviceClient | None = _device_client(setup)
         set_device_connection(self._devices)
 
     def run(self, task: Task, crashes: CrashTracker) -> Any:

@@ -75,7 +75,7 @@ class Network:
         from transformers import AutoFeatureExtractor
 
         with loading(self.checkpoint, "feature extractor"):
-            return AutoFeatureExtractor.from_pretrained(  # type: ignore[no-untyped-call]
+            return AutoFeatureExtractor.from_pretrained(
                 self.checkpoint.folder, trust_remote_code=self._trust
             )
 
