@@ -12,7 +12,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import Field
 
 from dj_core import UsageError, describe_error
-from dj_plugins.media.lfs import POINTER_PROBLEM, is_pointer_file
+from dj_plugins.media import POINTER_PROBLEM, is_pointer_file
 
 T = TypeVar("T")
 

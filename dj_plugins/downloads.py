@@ -13,7 +13,7 @@ from typing import Any
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from dj_core import describe_error
-from dj_plugins.media.lfs import is_pointer_file
+from dj_plugins.media import is_pointer_file
 
 _TIMEOUT_SECONDS = 30
 _GIT_BLOB = "git-sha1"

@@ -153,7 +153,7 @@ class LoadedAudio(ContainerFile):
 
     @cached_property
     def _header(self) -> _Header:
-        with self._header_container() as container:
+        with self.header_container() as container:
             stream, name = self._stream(container), format_of(container)
             estimated = name in _ESTIMATED_LENGTHS or (name == "mp3" and not self._has_length_tag())
             duration = None if estimated else header_duration(container, stream)

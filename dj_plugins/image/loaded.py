@@ -116,7 +116,7 @@ class LoadedImage(MediaFile):
         return self.orientation if self.data is None or self._upright_bytes else 1
 
     def _read_header(self) -> Header:
-        width, height, orientation = self._parse(quick_header) or self._pillow_header()
+        width, height, orientation = self.parse(quick_header) or self._pillow_header()
         self.check_pixels(width, height)
         if orientation in SIDEWAYS and (self.data is None or self._upright_bytes):
             width, height = height, width

@@ -16,9 +16,7 @@ from dj_plugins.llm.client import check_address, post
 from dj_plugins.llm.connection import ApiKey, BaseUrl, Endpoint, ResponsePath, Timeout
 from dj_plugins.llm.replies import Reply, reply_of
 from dj_plugins.llm.templates import Template, fields_of, rendered
-from dj_plugins.media.budget import DEFAULT_BUDGET
-from dj_plugins.media.files import MAX_PIXELS, MediaFile
-from dj_plugins.media.sources import files_of, fingerprints
+from dj_plugins.media import MediaFile, files_of, fingerprints
 
 _OPENAI_HOST = "api.openai.com"
 DEFAULT_BASE_URL = f"https://{_OPENAI_HOST}/v1"
@@ -130,7 +128,7 @@ class LlmAnswer(InterVar[Reply]):
     def _images(self, row: Row) -> tuple[MediaFile, ...]:
         if not (key := self.image_key):
             return ()
-        return files_of(MediaFile, row, key, row.get(key), None, MAX_PIXELS, DEFAULT_BUDGET)
+        return files_of(MediaFile, row, key, row.get(key))
 
 
 def _data_url(file: MediaFile) -> str:

@@ -43,7 +43,7 @@ class ContainerFile(MediaFile):
                 yield container
 
     @contextmanager
-    def _header_container(self) -> Iterator["InputContainer"]:
+    def header_container(self) -> Iterator["InputContainer"]:
         """Lend a container for reading only its header. The next `container()` reuses it."""
         with self.naming_errors():
             self._unread = self._unread or self._open_container()

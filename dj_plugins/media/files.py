@@ -102,8 +102,8 @@ class MediaFile:
         with _descriptor_lock:
             return os.pread(self._opened(), count, offset)
 
-    def _parse(self, parser: Callable[[ReadAt], T]) -> T:
-        """Call `parser(self.read_at)`, but take the lock only once for all its small reads."""
+    def parse(self, parser: Callable[[ReadAt], T]) -> T:
+        """Return `parser(self.read_at)`. This is faster for a parser that makes many small reads."""
         if self.data is not None:
             return parser(self.read_at)
         with _descriptor_lock:

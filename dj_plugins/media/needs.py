@@ -5,13 +5,14 @@ from importlib.util import find_spec
 from dj_core import UsageError, current_worker, usable_cores
 
 
-def require(user: str, extra: str, *modules: str) -> None:
-    """Raise `UsageError` unless the modules are installed. Imports none of them."""
+def require(user: str, extra: str, *modules: str, package: str = "") -> None:
+    """Raise `UsageError` unless the modules are installed. Imports none of them.
+
+    `user` is the op's name. The message says to install the `extra` of `package`, or of dj-fusion.
+    """
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise UsageError(
-            f"{user} needs {' and '.join(missing)}; "
-            f'run pip install ".[{extra}]" in the dj-fusion checkout'
-        )
+        target = f'"{package}[{extra}]"' if package else f'".[{extra}]" in the dj-fusion checkout'
+        raise UsageError(f"{user} needs {' and '.join(missing)}; run pip install {target}")
 
 
 def thread_share() -> int:

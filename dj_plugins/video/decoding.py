@@ -49,7 +49,7 @@ class TimedFile(ContainerFile):
     @cached_property
     def timeline(self) -> Timeline:
         """The video stream's times: from the header if it is exact, and otherwise measured."""
-        with self._header_container() as container:
+        with self.header_container() as container:
             if timeline := stated_timeline(container, video_stream(self, container)):
                 return timeline
             has_index = is_indexed(container)

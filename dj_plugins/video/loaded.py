@@ -140,7 +140,7 @@ class LoadedVideo(TimedFile):
 
     @cached_property
     def _header(self) -> _Header:
-        with self._header_container() as container:
+        with self.header_container() as container:
             stream: Any = video_stream(self, container)
             return _Header(
                 stream.width,

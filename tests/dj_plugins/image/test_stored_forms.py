@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
 
-from dj_core import Pipeline
+from dj_core import Pipeline, UsageError
 from dj_plugins.image import UsesImages
-from dj_plugins.media import NewMedia, ReplacingMapper
+from dj_plugins.media import NewMedia, ReplacingMapper, require
 from tests.support.media import process, stat_of
 from tests.support.pictures import encoded, scene
 
@@ -125,3 +125,8 @@ def test_several_files_from_bytes():
     assert [size_of(base64.b64decode(half)) for half in halves] == [(32, 48)] * 2
     assert (mapping, beside, kept) == ({}, {"images": ["a", "a", "b"]}, SMALL)
     assert list(Path().iterdir()) == []
+
+
+def test_a_missing_library_names_the_pack_that_brings_it():
+    with pytest.raises(UsageError, match=r'needs absent; run pip install "dj-mesh\[obj\]"$'):
+        require("mesh_filter", "obj", "json", "absent", package="dj-mesh")
