@@ -46,6 +46,9 @@ def encoded(
     if kind in _OPAQUE and pixels.has_transparency_data:
         grey = pixels.mode == "LA"
         pixels = flattened(pixels.convert("RGBA")).convert("L" if grey else "RGB")
+    if kind == "GIF":
+        pixels, *others = map(_hard_edged, [pixels, *options.get("append_images", ())])
+        options = options | {"append_images": others}
     if quality is not None and kind in _LOSSY:
         options = options | {"quality": quality}
     if kind == "JPEG" and len(options.get("exif", b"")) > _MAX_JPEG_EXIF_BYTES:
@@ -53,3 +56,14 @@ def encoded(
     pixels.save(file := io.BytesIO(), kind, **options)
     suffix, usual = os.path.splitext(name)[1], _SUFFIXES[kind]
     return NewMedia(file.getvalue(), suffix if suffix.lower() in usual else usual[0])
+
+
+def _hard_edged(frame: "Image") -> "Image":
+    """Make each pixel opaque or clear. In a GIF, even the faintest would otherwise be opaque."""
+    from PIL.Image import new
+
+    if not frame.has_transparency_data:
+        return frame
+    frame, hard = frame.convert("RGBA"), new("RGBA", frame.size)
+    hard.paste(frame.convert("RGB"), mask=frame.getchannel("A").point([0] * 128 + [255] * 128))
+    return hard

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 _DEEP_FORMATS = ("PNG", "TIFF")
-_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP")
+_ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 
 
 def _format_name(name: Any) -> Any:
@@ -85,7 +85,8 @@ def _animation(image: LoadedImage, stored: "Image", size: Size) -> tuple["Image"
     from PIL import ImageSequence
     from PIL.Image import Resampling
 
-    options = {key: stored.info[key] for key in ("loop", "default_image") if key in stored.info}
+    kept = ("loop", "default_image")
+    options: dict[str, Any] = {key: stored.info[key] for key in kept if key in stored.info}
     frames: list[Image] = []
     durations, pixels = [], 0
     for frame in ImageSequence.Iterator(stored):

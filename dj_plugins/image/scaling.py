@@ -47,7 +47,9 @@ def scaled(file: MediaFile, stored: "Image", size: Size, keep_depth: bool) -> "I
     ratios = extent[0] / size[0], extent[1] / size[1]
     if drafted and max(ratios) < 2:
         return _scaled_slightly(_jpeg_pixels(file, stored), size, ratios)
-    return _plain(stored).resize(size, Resampling.LANCZOS, (0, 0, *extent), reducing_gap=3)
+    return _plain(stored).resize(
+        size, Resampling.LANCZOS, (0, 0, extent[0], extent[1]), reducing_gap=3
+    )
 
 
 def _plain(stored: "Image") -> "Image":

@@ -103,7 +103,7 @@ class MediaFile:
             return os.pread(self._opened(), count, offset)
 
     def parse(self, parser: Callable[[ReadAt], T]) -> T:
-        """Return `parser(self.read_at)`. This is faster for a parser that makes many small reads."""
+        """Return `parser(self.read_at)`. This is faster where the parser makes many reads."""
         if self.data is not None:
             return parser(self.read_at)
         with _descriptor_lock:

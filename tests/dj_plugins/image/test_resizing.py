@@ -123,6 +123,13 @@ def test_transparency_stays_and_in_a_jpeg_is_white(mode):
     assert flat.getpixel((0, 0)) < 40 < 250 < flat.getpixel((19, 0))
 
 
+def test_a_shape_in_a_transparent_gif_keeps_its_area():
+    icon = Image.new("RGBA", (128, 128))
+    icon.paste("red", (31, 31, 95, 95))
+    alpha = np.asarray(opened(resized(encoded(icon, "GIF"), max_side=32)).convert("RGBA"))[..., 3]
+    assert (alpha > 0).sum() == 16 * 16
+
+
 @pytest.mark.parametrize(("kind", "dtype"), [("PNG", "<u2"), ("TIFF", ">u2"), ("TIFF", "<f4")])
 def test_deep_greys_keep_their_depth_where_the_format_stays(kind, dtype):
     data = encoded(Image.fromarray(np.full((64, 64), 40_000, dtype)), kind)
