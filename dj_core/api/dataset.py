@@ -159,14 +159,17 @@ class Dataset(TableMethods):
         """
         if n < 0:
             raise UsageError(f"head takes a number of rows, which cannot be {n}")
-        if self._path is not None and self._is_unread and not is_pipe(self._path):
-            recipe = load_recipe({**self._settings, "dataset_path": self._path, "process": []})
-            with closing(Inputs(recipe.settings, recipe.registry)) as inputs:
-                found = first_rows((Rows(batch.records) for batch in _batches_of(inputs)), n)
-        else:
-            found = first_rows(self._batches(), n)
+        from_file = self._is_unread and not is_pipe(self._path or "")
+        found = self._first_given(n) if from_file else first_rows(self._batches(), n)
         source = self._source if self._source.is_table else Dicts([])
         return source.rebuild(lambda: iter(found), None)
+
+    def _first_given(self, count: int) -> list[Rows]:
+        if self._path is None or is_pipe(self._path):
+            return super()._first_given(count)
+        recipe = load_recipe({**self._settings, "dataset_path": self._path, "process": []})
+        with closing(Inputs(recipe.settings, recipe.registry)) as inputs:
+            return first_rows((Rows(batch.records) for batch in _batches_of(inputs)), count)
 
     @property
     def _is_unread(self) -> bool:

@@ -72,15 +72,15 @@ class BatchResult(Result):
         vars(self).update(_source=source, _finished=batches, _keeps_stats=keeps_stats)
 
     @cached_property
-    def rows(self) -> list[Record]:  # type: ignore[override]
+    def rows(self) -> list[Record]:
         return [row for rows in self._batches() for row in rows.to_dicts()]
 
     @cached_property
-    def stats(self) -> list[Record]:  # type: ignore[override]
+    def stats(self) -> list[Record]:
         return [line[STATS] for line in self._side_rows]
 
     @cached_property
-    def meta(self) -> list[Any]:  # type: ignore[override]
+    def meta(self) -> list[Any]:
         return [line.get(META) for line in self._side_rows]
 
     @cached_property

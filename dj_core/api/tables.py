@@ -3,6 +3,7 @@
 import reprlib
 from collections.abc import Iterable, Iterator
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dj_core.contracts.source import Source
 from dj_core.execution.html_tables import escaped, html_table
 
 SHOWN_ROWS = 5
+_PIECE_BYTES = 1 << 16
 _SHOWN_FIELDS = 20
 _LONGEST_CELL = 160
 
@@ -25,6 +27,11 @@ class TableMethods:
 
     def _batches(self) -> Iterator[Rows]:
         raise NotImplementedError
+
+    def _first_given(self, count: int) -> list[Rows]:
+        """Returns the first rows as they were before any op."""
+        pieces = () if self._source.is_stream else self._source.pieces(_PIECE_BYTES)
+        return first_rows((Rows(piece.read(()).records) for piece in pieces), count)
 
     def to_pandas(self) -> Any:
         """Return the rows as a pandas DataFrame. If one was given, they keep its index."""
@@ -39,11 +46,8 @@ class TableMethods:
         return self._as_table(_library("pyarrow").table({}))
 
     def _as_table(self, empty: Any) -> Any:
-        batches, target = list(self._batches()), source_of(empty)
-        if not batches and self._source.is_table:
-            # Without rows, only the source still knows the columns.
-            records = next(self._source.pieces(1)).read(()).records
-            batches = [Rows(records.take(np.arange(0)))]
+        # Without rows, only the input still knows the columns.
+        batches, target = list(self._batches()) or self._first_given(0), source_of(empty)
         builder = self._source if type(self._source) is type(target) else target
         return builder.rebuild(lambda: iter(batches), None)
 
@@ -69,8 +73,8 @@ def first_rows(batches: Iterable[Rows], count: int) -> list[Rows]:
 
 def fields_of(batches: Iterable[Rows]) -> list[str]:
     """Returns the names of the fields that these rows have, or that their source states."""
-    rows = (row for rows in batches for row in rows.views() or [rows.records.names()])
-    return list(dict.fromkeys(name for row in rows for name in row))
+    names = (chain(*rows.views()) if len(rows) else rows.records.names() for rows in batches)
+    return list(dict.fromkeys(chain.from_iterable(names)))
 
 
 def rows_text(count: int) -> str:

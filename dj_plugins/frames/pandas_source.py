@@ -45,7 +45,7 @@ class PandasSource(TableSource):
         return frame
 
     def _built(self, column: FinishedColumn) -> pd.Series:
-        dtype = self._dtypes.get(column.name)
+        dtype: Any = self._dtypes.get(column.name)
         if pd.api.types.is_object_dtype(dtype):
             return _objects(column)
         try:

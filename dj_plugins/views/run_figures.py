@@ -99,7 +99,8 @@ def _listed(counts: dict[str, int]) -> str:
 def _summed(parts: Iterable[Json], names: dict[str, str]) -> dict[str, float]:
     sums: defaultdict[str, float] = defaultdict(float)
     for part in parts:
-        sums[part["name"] or names.get(part["kind"], part["kind"])] += part["seconds"]
+        kind: str = part["kind"]
+        sums[part["name"] or names.get(kind, kind)] += part["seconds"]
     return dict(sums)
 
 

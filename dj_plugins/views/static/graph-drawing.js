@@ -70,8 +70,9 @@ function drawBox(box) {
   else parts.push(...textLines(lines, x + width / 2, y + (node.kind === "join" ? 4 : 7), "middle"));
   if (isGroup) parts.push(toggleButton(x + 15, y + 15, open, colour));
   if (node.cost && !open) {
-    const bar = { x: x + 8, y: y + height - 7, height: 3, rx: 1.5, fill: TEXT_COLOURS.cost };
-    parts.push(svg("rect", { ...bar, width: (width - 16) * node.share }));
+    const inset = node.kind === "condition" ? 14 : 8;
+    const bar = { x: x + inset, y: y + height - 7, height: 3, rx: 1.5, fill: TEXT_COLOURS.cost };
+    parts.push(svg("rect", { ...bar, width: (width - 2 * inset) * node.share }));
   }
   const state = open ? "open" : isGroup ? "closed" : "leaf";
   return svg("g", { class: `node ${state}`, "data-id": node.id, "data-kind": node.kind }, parts);

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dj_core import Filter, InterVar, Mapper, Pipeline, Reads, Shared, Writes, loop
+from dj_core import DjError, Filter, InterVar, Mapper, Pipeline, Reads, Shared, Writes, loop
 from dj_core.cli.summary import summarize
 from dj_core.execution.timeline import wall_times
 from dj_core.runtime.outcome import WHOLE_TASK, Outcome
@@ -82,6 +82,19 @@ def test_every_step_has_its_part_and_the_table_adds_up(in_memory):
     )
     assert sum(int(line.split()[-1][:-1]) for line in lines) == 100
     assert total.split() == ["total", f"{report.seconds:.2f}", "100%"]
+
+
+def test_a_resumed_run_shows_only_its_own_time(monkeypatch):
+    def no_room(*arguments):
+        raise OSError("no room")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("dj_core.execution.output.publishing.Publisher.publish", no_room)
+        with pytest.raises(DjError, match="no room"):
+            Pipeline([Cheap()], np=1).run("in.jsonl", "res.jsonl")
+    report = Pipeline([Cheap()], np=1).run("in.jsonl", "res.jsonl")
+    assert report.rows_resumed == len(ROWS)
+    assert {kind for kind, _, _ in parts_of(report)} == {"write", "other"}
 
 
 def test_the_inter_vars_of_a_paths_matches_are_counted_once():

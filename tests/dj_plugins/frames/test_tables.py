@@ -344,6 +344,8 @@ def test_any_dataset_converts_to_any_table():
     assert frame[["meta", "any"]].values.tolist() == [[{"a": 1}, 1], [{"b": 2}, "x"]]
     pq.write_table(typed := arrow_table().select(["small", "zoned", "price", "meta"]), "in.parquet")
     assert Dataset("in.parquet", np=1).to_arrow().equals(typed)
+    nothing = Dataset("in.parquet", np=1).process(QuotientFilter(field_key="small", min_value=99))
+    assert nothing.to_arrow().equals(typed[:0])
     assert Dataset(typed).to_polars().schema == pl.from_arrow(typed).schema
     assert Pipeline([]).process(rows[:1]).to_polars().to_dicts() == rows[:1]
     assert Dataset([]).to_pandas().shape == Dataset([]).to_arrow().shape == (0, 0)
