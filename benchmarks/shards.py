@@ -3,7 +3,9 @@
     python benchmarks/shards.py FOLDER [--pictures 20000] [--runs 3] [--only filter|resize|scale]
 
 The shards are made once, in FOLDER, as img2dataset would write them. Both sides use two processes,
-and must keep the same samples. Only ours waits until its output is on the disk.
+and must keep the same samples. Only ours waits until its output is on the disk. Resizing, which
+takes long, is timed once. Ten times the input is ten links to each shard, and its output
+needs some 8 GB in the temporary folder.
 """
 
 import argparse
@@ -21,22 +23,20 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from shards_peer import MAX_SIDE, MIN_SIDE, QUALITY
 from timing import DJ_RUN, medians, timed
 
 SHARD_PICTURES = 1000
 SIZES = [(640, 480), (500, 375), (375, 500), (800, 533), (600, 600), (300, 300), (320, 213)]
 WORDS = ["red", "old", "wooden", "harbour", "street", "dog", "garden", "near", "the", "with", "a"]
 OPS = {
-    "filter": {"image_shape_filter": {"min_width": MIN_SIDE, "min_height": MIN_SIDE}},
-    "resize": {"image_resize_mapper": {"max_side": MAX_SIDE, "quality": QUALITY}},
+    "filter": {"image_shape_filter": {"min_width": 320, "min_height": 320}},
+    "resize": {"image_resize_mapper": {"max_side": 256, "quality": 90}},
 }
 OUTPUTS = {
     "a shard for each": ["--export_path", "out/res", "--export_per_file", "true"],
     "shards of 100 MB": ["--export_path", "out/res.tar", "--export_shard_size", "100MB"],
     "one file": ["--export_path", "out/res.tar"],
 }
-PEER_NAME = "webdataset and Pillow"
 PEER = [sys.executable, str(Path(__file__).with_name("shards_peer.py").resolve())]
 
 
@@ -109,14 +109,20 @@ def contents(run: list[str]) -> list[tuple[str, object]]:
 
 def compare(job: str, source: Path, trial: Path, runs: int) -> None:
     outputs = OUTPUTS if job == "filter" else dict(list(OUTPUTS.items())[:1])
-    if contents([*PEER, job, str(trial)]) != contents(command(job, trial, OUTPUTS["one file"])):
+    expected = contents([*PEER, job, str(trial), "--without-torch"])
+    if expected != contents(command(job, trial, OUTPUTS["one file"])):
         sys.exit(f"{job}: the two sides have written different samples")
-    commands = {PEER_NAME: [*PEER, job, str(source)]}
+    peer = [*PEER, job, str(source)]
+    peers = {"webdataset without torch": [*peer, "--without-torch"]}
+    if job == "filter":
+        peers["webdataset with torch"] = peer
+    commands = dict(peers)
     commands |= {f"dj, {name}": command(job, source, output) for name, output in outputs.items()}
-    timings = medians(commands, runs)
+    timings = medians(commands, runs if job == "filter" else 1)
     print(f"\n| {job} | Time | Largest process | Times as fast |\n| --- | --- | --- | --- |")
     for name, timing in timings.items():
-        print(f"| {name} | {timing} | {timings[PEER_NAME].seconds / timing.seconds:.1f} |")
+        ratios = ", ".join(f"{timings[own].seconds / timing.seconds:.1f}" for own in peers)
+        print(f"| {name} | {timing} | {'' if name in peers else ratios} |")
 
 
 def cpu_seconds(run: list[str]) -> tuple[float, float, int]:

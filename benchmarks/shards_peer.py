@@ -1,5 +1,8 @@
-"""The script that one would write with `webdataset` and Pillow: shards_peer.py filter|resize FOLDER
+"""The script that one would write with `webdataset` and Pillow.
 
+    python benchmarks/shards_peer.py filter|resize FOLDER [--without-torch]
+
+`webdataset` imports torch where that is installed, which takes seconds. The flag hides it.
 It reads only a picture's header to filter it, and `thumbnail` decodes a JPEG at reduced size.
 """
 
@@ -10,16 +13,16 @@ from pathlib import Path
 
 from PIL import Image
 
+if "--without-torch" in sys.argv:
+    sys.modules["torch"] = None
+import webdataset
+
 MIN_SIDE = 320
 MAX_SIDE = 256
 QUALITY = 90
 
 
 def process(job: str, shard: Path) -> None:
-    # Where torch is installed, webdataset imports it, which takes seconds and is of no use here.
-    sys.modules["torch"] = None
-    import webdataset
-
     with webdataset.TarWriter(shard.name) as writer:
         for sample in webdataset.WebDataset(str(shard), shardshuffle=False):
             image = Image.open(io.BytesIO(sample["jpg"]))

@@ -207,7 +207,7 @@ class ArchiveWriter(Writer):
     """The bytes that close every file."""
 
     @abstractmethod
-    def encode_rows(self, rows: Rows) -> list[tuple[str, bytes]]:
+    def encode_rows(self, rows: Rows) -> Sequence[tuple[str, bytes | memoryview]]:
         """Returns each row's name and bytes. Raises `RowErrors` for rows that it cannot hold."""
 
     @abstractmethod

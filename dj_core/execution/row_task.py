@@ -48,6 +48,10 @@ class BatchSource(ABC):
         """Its weight in the progress bar."""
         return 1
 
+    def has_whole_files(self) -> bool:
+        """Whether no other task has rows of its input files."""
+        return False
+
 
 @plain_class
 class RowTask(Task):
@@ -63,7 +67,9 @@ class RowTask(Task):
             return result
         start, result.size = perf_counter(), self.source.size()
         is_last_stage = self.stage == len(worker.stages) - 1
-        parts = PartFiles(worker.setup, progress, self.number) if is_last_stage else None
+        parts = None
+        if is_last_stage:
+            parts = PartFiles(worker.setup, progress, self.number, self.source.has_whole_files())
         try:
             with closing(self._processed(worker, result)) as batches:
                 for loaded, processed in batches:

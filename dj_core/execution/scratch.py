@@ -3,10 +3,12 @@
 import errno
 import os
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+_BUFFERS_PER_CALL = 1024
 
 
 @contextmanager
@@ -89,6 +91,15 @@ class TaskFiles:
             # What an earlier try left may by now be linked to a published file.
             path.unlink(missing_ok=True)
         with naming(path), path.open("ab") as file:
-            file.writelines(data)
+            _write_all(file, data)
             self.sizes[name] = file.tell()
         return name, offset
+
+
+def _write_all(file: BinaryIO, data: Sequence[Any]) -> None:
+    """One call for many buffers costs the system much less than one for each."""
+    for first in range(0, len(data), _BUFFERS_PER_CALL):
+        some = data[first : first + _BUFFERS_PER_CALL]
+        if (written := os.writev(file.fileno(), some)) < sum(memoryview(d).nbytes for d in some):
+            file.write(b"".join(some)[written:])
+            file.flush()

@@ -7,8 +7,9 @@ from itertools import groupby
 
 from dj_core import Chunk, InputFile, Piece, Reader, Settings
 from dj_plugins.formats.tar_members import Member
-from dj_plugins.formats.tar_reader import BadSample, chunk_of, duplicate_error
+from dj_plugins.formats.tar_reader import chunk_of
 from dj_plugins.formats.tar_records import KEY, Sample, key_of
+from dj_plugins.formats.tar_scan import BadSample, duplicate_error
 from dj_plugins.formats.tar_values import Decoder
 
 _Files = list[tuple[str, int]]
@@ -36,7 +37,7 @@ class _LooseSamples(Piece):
                 return BadSample(key, duplicate_error(field))
             with source.open() as file:
                 members[field] = Member.new(name, file.read())
-        return Sample(key, members, total)
+        return Sample.of(key, members)
 
 
 class SampleFolderReader(Reader):

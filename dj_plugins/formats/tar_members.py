@@ -1,12 +1,12 @@
 """Reads and writes the members of a tar file.
 
-`tarfile` takes some thirty times as long over a header, which would be most of a filter's run. It
-also takes a file that breaks off between two members for a whole one.
+`tarfile` is so slow over a header that it would be most of a filter's run. It also
+takes a file that breaks off between two members for a whole one.
 """
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from zlib import adler32
 
@@ -53,6 +53,10 @@ class Member(NamedTuple):
 
     def blocks(self) -> tuple[bytes, bytes, bytes]:
         return self.header, self.data, END_OF_ARCHIVE[: -len(self.data) % BLOCK]
+
+
+def joined(members: Iterable[Member]) -> bytes:
+    return b"".join([block for member in members for block in member.blocks()])
 
 
 class Header(NamedTuple):

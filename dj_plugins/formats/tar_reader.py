@@ -1,26 +1,23 @@
 """Reads WebDataset shards: neighbouring members whose names start alike are one row."""
 
-import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dj_core import BadRow, Chunk, DamagedFile, InputFile, Piece, Reader, ReadyPiece, Settings
-from dj_plugins.formats.tar_members import Member, Read, headers, read_data, skip_data
-from dj_plugins.formats.tar_records import KEY, Sample, SampleRecords, key_of
+from dj_plugins.formats.tar_records import KEY, Sample, SampleRecords
+from dj_plugins.formats.tar_scan import BadSample, Scan
+from dj_plugins.formats.tar_streams import ChunkStream, FileStream
 from dj_plugins.formats.tar_values import Decoder
 
-_BUFFER_BYTES = 64 << 10
-
-
-class BadSample(NamedTuple):
-    key: str
-    error: str
-    size: int = 0
+# A window reaches this far beyond a piece, to hold the header that shows its last sample whole.
+_MARGIN_BYTES = 4 << 10
+_LARGEST_WINDOW = 4 << 20
 
 
 def chunk_of(samples: Iterable[Sample | BadSample], decoder: Decoder, skipped: int = 0) -> Chunk:
@@ -33,53 +30,6 @@ def chunk_of(samples: Iterable[Sample | BadSample], decoder: Decoder, skipped: i
             bad.append(BadRow(line, sample.error, json.dumps({KEY: sample.key})))
     records, span = SampleRecords(good, decoder), len(good) + len(bad)
     return Chunk(records, np.array(lines, np.int64), span, bad, skipped=skipped)
-
-
-def duplicate_error(field: str) -> str:
-    return f"the sample has two members for the field {field!a}; give each sample its own key"
-
-
-class _Scan:
-    """Groups the members of a stream into samples. Raises `DamagedFile` at a fault."""
-
-    def __init__(self, source: InputFile, read: Read, offset: int = 0) -> None:
-        self._source = source
-        self._read = read
-        self.offset = offset
-        """Where the sample that comes next starts."""
-        self.key: str | None = None
-        """The sample that is being read."""
-        self.skipped = 0
-
-    def __iter__(self) -> Iterator[Sample | BadSample]:
-        """A sample is known to be whole only when the next one starts, or the archive ends."""
-        read, largest = self._read, self._source.max_row_size
-        members: dict[str, Member] = {}
-        key, error, total = None, "", 0
-        for name, offset, blocks, size, is_file, is_sparse, field in headers(read, self.offset):
-            if not is_file or (own_key := key_of(name)) is None:
-                self.skipped += 1
-                skip_data(read, size)
-                continue
-            if own_key != key:
-                self.offset, self.key = offset, own_key
-                if key is not None:
-                    yield BadSample(key, error) if error else Sample(key, members, total)
-                key, members, error, total = own_key, {}, "", 0
-            if field is None:
-                field = name[len(own_key) + 1 :].lower()
-            if field in members or field == KEY:
-                error = duplicate_error(field)
-            elif is_sparse:
-                error = f"{name!a} is a sparse member; pack the shard without --sparse"
-            elif (total := total + len(blocks) + size) > largest:
-                error = self._source.too_long
-            if error:
-                skip_data(read, size)
-            else:
-                members[field] = Member(name, blocks, read_data(read, size))
-        if key is not None:
-            yield BadSample(key, error) if error else Sample(key, members, total)
 
 
 @dataclass
@@ -102,11 +52,11 @@ class _Samples(Piece):
     def read(self, fields: Sequence[str]) -> Chunk:
         if self.samples is not None:
             return chunk_of(self.samples, self.decoder, self.skipped)
-        with _buffered(self.source) as file:
+        with self.source.open() as file:
             file.seek(self.offset)
-            samples = islice(_Scan(self.source, file.read, self.offset), self.count)
+            scan = Scan(self.source, FileStream(file), _window(self.size), self.offset)
             try:
-                return chunk_of(samples, self.decoder, self.skipped)
+                return chunk_of(islice(scan, self.count), self.decoder, self.skipped)
             except DamagedFile as error:
                 # The file has changed since it was cut, which stops the run when the task ends.
                 return Chunk.of_error(str(error), truncated=True)
@@ -123,8 +73,9 @@ class TarReader(Reader):
         source, decoder = InputFile(file, self.settings), Decoder.of(self.settings)
         # Finding the samples takes all the bytes, and a remote file should be fetched only once.
         is_local = source.workers_can_seek and "://" not in file
-        with _buffered(source) if is_local else io.BufferedReader(_Content(source)) as stream:
-            scan, offset, continues = _Scan(source, stream.read), 0, False
+        with source.open() if is_local else nullcontext() as opened:
+            stream = FileStream(opened) if opened else ChunkStream(source.content())
+            scan, offset, continues = Scan(source, stream, _window(piece_bytes)), 0, False
 
             def piece(samples: list[Sample | BadSample], stop: int) -> Piece:
                 skipped, scan.skipped = scan.skipped, 0
@@ -135,13 +86,13 @@ class TarReader(Reader):
                 return _Samples(file, stop - offset, continues, source, decoder, *place, samples)
 
             held: list[Sample | BadSample] = []
-            held_bytes, fault = 0, None
+            fault = None
             try:
                 for sample in scan:
                     held.append(sample)
-                    if (held_bytes := held_bytes + (sample.size or _BUFFER_BYTES)) >= piece_bytes:
+                    if scan.offset - offset >= piece_bytes:
                         yield piece(held, scan.offset)
-                        held, held_bytes, offset, continues = [], 0, scan.offset, True
+                        held, offset, continues = [], scan.offset, True
             except DamagedFile as error:
                 fault = _fault(error, scan.key)
             yield piece(held, source.size() if is_local else 0)
@@ -149,29 +100,12 @@ class TarReader(Reader):
                 yield ReadyPiece(file, 0, True, replace(fault, records=SampleRecords([], decoder)))
 
 
+def _window(piece_bytes: int) -> int:
+    return min(piece_bytes, _LARGEST_WINDOW) + _MARGIN_BYTES
+
+
 def _fault(error: DamagedFile, key: str | None) -> Chunk:
     if key is None:
         return Chunk.of_error(f"{error}, so none of it can be read", truncated=True)
     message = f"{error}, so the sample {key!a} may be incomplete, and any after it are lost"
     return Chunk.of_error(message, json.dumps({KEY: key}), truncated=True)
-
-
-def _buffered(source: InputFile) -> io.BufferedReader:
-    return io.BufferedReader(source.open(), _BUFFER_BYTES)  # type: ignore[type-var]
-
-
-class _Content(io.RawIOBase):
-    """Presents the decompressed content of a file as a stream."""
-
-    def __init__(self, source: InputFile) -> None:
-        self._chunks = filter(None, source.content())
-        self._held = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        held = self._held or memoryview(next(self._chunks, b""))
-        data, self._held = held[: len(buffer)], held[len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)

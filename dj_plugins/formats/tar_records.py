@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from dj_core import ABSENT, Indices, Records
-from dj_plugins.formats.tar_members import Member
+from dj_plugins.formats.tar_members import Member, joined
 from dj_plugins.formats.tar_values import Decoder
 
 KEY = "__key__"
@@ -24,16 +24,42 @@ def key_of(name: str) -> str | None:
     return None if dot <= start or (name[0] == "_" and _METADATA(name)) else name[:dot]
 
 
+Place = tuple[str, int, int, int]
+"""A member's extension, and the offsets of its header, its data and the end of its data."""
+
+
 class Sample(NamedTuple):
     key: str
-    members: dict[str, Member]
+    places: dict[str, Place]
     """The members in their stored order, by field."""
-    size: int
+    buffer: bytes
+    """It holds the members from `start` to `stop`, and may hold other samples too."""
+    start: int
+    stop: int
     defaults: Mapping[str, Any] = {}
     """The fields that come from the shard's folders."""
 
-    def extension(self, member: Member) -> str:
-        return member.name[len(self.key) + 1 :]
+    @classmethod
+    def of(cls, key: str, members: Mapping[str, Member]) -> "Sample":
+        places, start = {}, 0
+        for field, member in members.items():
+            data_start = start + len(member.header)
+            extension = member.name[len(key) + 1 :]
+            places[field] = extension, start, data_start, data_start + len(member.data)
+            start += sum(map(len, member.blocks()))
+        return cls(key, places, joined(members.values()), 0, start)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out the rest of the buffer."""
+        by = self.start
+        places = {f: (name, a - by, b - by, c - by) for f, (name, a, b, c) in self.places.items()}
+        buffer = self.buffer[by : self.stop]
+        return Sample, (self.key, places, buffer, 0, len(buffer), self.defaults)
+
+    def member(self, field: str) -> Member:
+        extension, start, data_start, data_stop = self.places[field]
+        header, data = self.buffer[start:data_start], self.buffer[data_start:data_stop]
+        return Member(f"{self.key}.{extension}", header, data)
 
 
 class SampleRecords(Records):
@@ -45,8 +71,9 @@ class SampleRecords(Records):
         return len(self.samples)
 
     def value(self, sample: Sample, field: str) -> Any:
-        if (member := sample.members.get(field)) is not None:
-            return self.decoder.value(sample.extension(member), member.data)
+        if (place := sample.places.get(field)) is not None:
+            extension, _, start, stop = place
+            return self.decoder.value(extension, sample.buffer[start:stop])
         return sample.key if field == KEY else sample.defaults.get(field, ABSENT)
 
     def column(self, name: str) -> list[Any]:
@@ -54,7 +81,7 @@ class SampleRecords(Records):
 
     def to_dict(self, row: int) -> dict[str, Any]:
         sample = self.samples[row]
-        return {name: self.value(sample, name) for name in (KEY, *sample.members, *sample.defaults)}
+        return {name: self.value(sample, name) for name in (KEY, *sample.places, *sample.defaults)}
 
     def take(self, rows: Indices) -> Self:
         return type(self)([self.samples[row] for row in rows.tolist()], self.decoder)
@@ -71,7 +98,7 @@ class SampleRecords(Records):
         return isinstance(other, SampleRecords) and other.decoder == self.decoder
 
     def memory_size(self) -> int:
-        return sum(sample.size for sample in self.samples)
+        return sum(sample.stop - sample.start for sample in self.samples)
 
     def as_read(self, row: int) -> str:
         """Gives the size of each binary member in its place, which keeps the run's logs small."""

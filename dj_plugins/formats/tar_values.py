@@ -1,5 +1,7 @@
 """Turns a member's bytes into a field's value and back, by the member's extension."""
 
+import codecs
+import json
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -20,6 +22,7 @@ _INTEGER = re.compile(r"\s*(0|-?[1-9][0-9]{0,17})\s*", re.ASCII).fullmatch
 _BYTES = (bytes, bytearray, memoryview)
 _NOT_IN_AN_EXTENSION = re.compile(r"[^a-z0-9.-]+")
 _GZIP_WINDOW = 31
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 # How the files of each media format start, and its extensions, the usual one first.
 _MEDIA = {
@@ -73,9 +76,12 @@ class Decoder:
             return data
         try:
             plain = self._unpacked(data) if extension.lower().endswith(".gz") else data
+            encoding = "utf-8" if kind == "json" else self.encoding
+            if plain.startswith(_MARKS):
+                encoding = json.detect_encoding(plain)
+            text = plain.decode(encoding)
             if kind == "json":
-                return decode_json(plain.removeprefix(b"\xef\xbb\xbf"))
-            text = plain.decode(self.encoding).removeprefix("\ufeff")
+                return decode_json(text.encode())
         except (ValueError, RecursionError, zlib.error):
             return UndecodableMember(data)
         return int(text) if kind == "integer" and _INTEGER(text) else text

@@ -1,14 +1,14 @@
 """Writes WebDataset shards: each row is a sample, and each of its fields a member."""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
 import xxhash
 
 from dj_core import ABSENT, ArchiveWriter, RowErrors, Rows, Settings, Unwritable, same_value
-from dj_plugins.formats.tar_members import END_OF_ARCHIVE, Member, headers, read_data
+from dj_plugins.formats.tar_members import END_OF_ARCHIVE, Member, headers, joined, read_data
 from dj_plugins.formats.tar_records import KEY, Sample, SampleRecords, key_of
 from dj_plugins.formats.tar_values import Encoder, held_bytes, truthful_extension
 
@@ -50,7 +50,7 @@ class _Draft:
             name, noted = f"{key}.{extension}", None if field == extension.lower() else field
             is_same = stored is not None and stored.name == name
             members.append(stored if stored and is_same else Member.new(name, data, noted))
-        return _joined(members)
+        return joined(members)
 
 
 class TarWriter(ArchiveWriter):
@@ -61,8 +61,9 @@ class TarWriter(ArchiveWriter):
         options = settings.export_extra_args
         self._encoder = Encoder(options.binary, options.non_finite)
 
-    def encode_rows(self, rows: Rows) -> list[tuple[str, bytes]]:
-        records, encoded, errors = rows.records, [], dict[int, Exception]()
+    def encode_rows(self, rows: Rows) -> list[tuple[str, bytes | memoryview]]:
+        records, errors = rows.records, dict[int, Exception]()
+        encoded: list[tuple[str, bytes | memoryview]] = []
         for row in range(len(rows)):
             edit, child = rows.edits.get(row, {}), rows.children.get(row, ())
             try:
@@ -72,7 +73,9 @@ class TarWriter(ArchiveWriter):
                     draft, rest = self._changed(records, sample, edit)
                     encoded.append(self._sample(draft, rest, child, sample.key))
                 else:
-                    encoded.append((sample.key, _joined(sample.members.values())))
+                    encoded.append(
+                        (sample.key, memoryview(sample.buffer)[sample.start : sample.stop])
+                    )
             except Unwritable as error:
                 errors[row] = error
             except UnicodeEncodeError:
@@ -86,16 +89,16 @@ class TarWriter(ArchiveWriter):
         for header in headers(read):
             extension = header.name[len(key_of(header.name) or "") :]
             members.append(Member.new(name + extension, read_data(read, header.size), header.field))
-        return _joined(members)
+        return joined(members)
 
     def _changed(
         self, records: SampleRecords, sample: Sample, edit: Mapping[str, Any]
     ) -> tuple[_Draft, dict[str, Any]]:
         """Returns the members that stay in their places, and the fields that need new ones."""
         draft, rest = _Draft(), {KEY: sample.key, **sample.defaults, **edit}
-        fields = {*rest, *sample.members}
-        for field, member in sample.members.items():
-            extension, value = sample.extension(member), rest.pop(field, ABSENT)
+        fields = {*rest, *sample.places}
+        for field, (extension, *_) in sample.places.items():
+            member, value = sample.member(field), rest.pop(field, ABSENT)
             if field not in edit or same_value(value, records.value(sample, field)):
                 draft.keep(field, extension, member)
             elif value is ABSENT:
@@ -136,7 +139,3 @@ def _checked_key(value: Any) -> str:
             "whose last part has no dot"
         )
     return key
-
-
-def _joined(members: Iterable[Member]) -> bytes:
-    return b"".join([block for member in members for block in member.blocks()])

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate, count, groupby, pairwise
+from itertools import accumulate, chain, count, groupby, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,11 +69,16 @@ class Assembly:
 
     def run(self, parts: Mapping[Target, list[Part]]) -> list[FinishedFile]:
         """Returns the files of each target in turn: those of its rows, then that of its stats."""
-        by_writer = self._concatenations if self._encoder.concatenates else self._assemblies
         writer = self._encoder.writer
-        plans = (
-            self._archives(writer, parts) if isinstance(writer, ArchiveWriter) else by_writer(parts)
-        )
+        if self._encoder.concatenates:
+            plans = self._concatenations(parts)
+        # The parts that an executor has made by itself have no ranges, and list no names.
+        elif isinstance(writer, ArchiveWriter) and all(
+            p.rows_range for p in chain(*parts.values())
+        ):
+            plans = self._archives(writer, parts)
+        else:
+            plans = self._assemblies(parts)
         stats = [
             Concatenate(next(self._names), self._stats_of(own), self._plain)
             for target, own in parts.items()

@@ -74,6 +74,7 @@ def _encoder_for(destination: Destination, registry: Registry) -> PartEncoder:
         concatenates,
         destination.codec if compresses_parts else None,
         Splitter.of(settings) if settings.export_split else None,
+        settings.export_per_file and destination.is_local and not (limit or destination.codec),
     )
 
 

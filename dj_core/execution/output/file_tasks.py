@@ -19,6 +19,8 @@ from dj_core.execution.tasks import Task, TaskContext
 from dj_core.io.compressing import compressing
 from dj_core.io.remote import Store
 
+_FLUSH_BYTES = 8 << 20
+
 
 class Done(NamedTuple):
     values: list[Any]
@@ -96,8 +98,19 @@ class Concatenate(FileWork):
         if self.options.codec or not self._link():
             with self.options.open(self.draft) as out:
                 for extent in self.extents:
-                    extent.copy_to(out)
+                    if self.options.is_durable and not self.options.codec:
+                        self._copy_and_flush(extent, out)
+                    else:
+                        extent.copy_to(out)
         return [finished(self.draft, self.options.is_durable)]
+
+    def _copy_and_flush(self, extent: Extent, out: BinaryIO) -> None:
+        """The disk writes each stretch while the next is copied."""
+        for done in range(0, extent.size, _FLUSH_BYTES):
+            size, start = min(_FLUSH_BYTES, extent.size - done), out.tell()
+            Extent(extent.path, extent.offset + done, size).copy_to(out)
+            if 8 * size > _FLUSH_BYTES:
+                start_flushing(self.draft, start, size)
 
     def _link(self) -> bool:
         """A file that is already whole is given a second name, and is not written again."""

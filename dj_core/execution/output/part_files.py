@@ -24,7 +24,10 @@ _LONGEST_WAIT_SECONDS = 0.02
 
 
 class PartFiles:
-    def __init__(self, setup: WorkerSetup, progress: TaskProgress, number: int) -> None:
+    def __init__(
+        self, setup: WorkerSetup, progress: TaskProgress, number: int, has_whole_files: bool
+    ) -> None:
+        self._has_whole_files = has_whole_files
         self._setup = setup
         self._progress = progress
         self._number = number
@@ -92,17 +95,20 @@ class PartFiles:
     def _append(self, part: EncodedPart) -> None:
         assert self._setup.encoder is not None
         number, latest = len(self._parts), self._latest.get(part.target)
-        if latest is not None and (self._setup.encoder.concatenates or part.index is not None):
+        if latest is not None and (self._setup.encoder.concatenates or part.named_rows):
             number = number if self._parts[latest].rows.name == ROWS_FILE else latest
         files = self._progress.files
-        rows = files.append(f"{number}.rows", part.rows)
-        if part.index is not None:
-            files.append(f"{number}{INDEX_SUFFIX}", pickled(part.index))
+        rows = files.append(f"{number}.rows", part.rows, *(row for _, row in part.named_rows))
+        if index := [(name, len(row)) for name, row in part.named_rows]:
+            files.append(f"{number}{INDEX_SUFFIX}", pickled(index))
+            if self._has_whole_files and self._setup.encoder.links_whole_files:
+                start_flushing(files.scratch / rows[0], rows[1], files.sizes[rows[0]] - rows[1])
         self._add(part, rows, files.append(f"{number}.stats", part.stats))
 
     def _add(self, encoded: EncodedPart, rows: tuple[str, int], stats: tuple[str, int]) -> None:
         """Lists the part, or extends the last one of its target if it is in the same files."""
-        scratch, sizes = self._setup.scratch, (len(encoded.rows), len(encoded.stats))
+        size = len(encoded.rows) + sum(len(row) for _, row in encoded.named_rows)
+        scratch, sizes = self._setup.scratch, (size, len(encoded.stats))
         at = self._latest.get(encoded.target)
         if at is not None and (last := self._parts[at]).rows.name == rows[0]:
             assert last.rows_range

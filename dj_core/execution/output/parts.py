@@ -1,6 +1,6 @@
 """Encodes a finished batch as parts of the output."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -55,8 +55,8 @@ class EncodedPart(NamedTuple):
     row_count: int
     rows: bytes
     stats: bytes
-    index: list[tuple[str, int]] | None = None
-    """The name and size of each row, from an `ArchiveWriter`."""
+    named_rows: Sequence[tuple[str, bytes | memoryview]] = ()
+    """What an `ArchiveWriter` gives in place of `rows`."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class PartEncoder:
     codec: str | None = None
     """The compression to give each part."""
     splitter: Splitter | None = None
+    links_whole_files: bool = False
+    """Whether the part that holds all rows of an input file becomes a local output as it is."""
 
     def encode(self, batch: RowBatch) -> list[EncodedPart]:
         """Raises `RowErrors` for rows that the output cannot hold."""
@@ -108,15 +110,14 @@ class PartEncoder:
             edits = {slot: {**rows.edits.get(slot, {}), **removed} for slot in range(len(rows))}
             rows = replace(rows, edits=edits)
         if isinstance(self.writer, ArchiveWriter):
-            named = self.writer.encode_rows(rows)
-            data, index = b"".join([row for _, row in named]), [(n, len(row)) for n, row in named]
+            data, named_rows = b"", self.writer.encode_rows(rows)
         else:
-            data, index = self.writer.encode(rows), None
+            data, named_rows = self.writer.encode(rows), ()
         return EncodedPart(
             target,
             batch.origins.files[batch.record_of[0]],
             len(batch),
             compress(data, self.codec) if self.codec else data,
             stats_lines(batch) if self.writes_stats else b"",
-            index,
+            named_rows,
         )

@@ -1,6 +1,8 @@
 """Cuts the input into tasks, from the names and the sizes of its files."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from heapq import heapreplace
 from itertools import groupby, islice
 from typing import Any, TypeVar
 
@@ -19,6 +21,8 @@ from dj_core.io.selection import DataFile
 P = TypeVar("P", Piece, StoredPiece)
 
 _MOST_FILES_IN_A_TASK = 1000
+# Splitting a file costs more than it saves while no worker has more than this times its share.
+_EVEN_LOAD = 1.05
 
 
 def readers_of(inputs: Inputs) -> tuple[Reader, ...]:
@@ -76,10 +80,18 @@ class InputCutter:
         )
         if (must_cut or may_cut) and file.reader.can_seek(name):
             self._seekable.add(name)
-        elif must_cut and name not in self._splits:
+        elif must_cut and name not in self._splits and not self._are_even:
             task_name = f"split-{self._setup.run_id}-{len(self._splits)}"
             reader = self._reader_numbers[id(file.reader)]
             self._splits[name] = SplitFile(task_name, reader, file.entry, share // 2)
+
+    @cached_property
+    def _are_even(self) -> bool:
+        """Whether the workers would end at about the same time, if each took whole files."""
+        loads = [0] * self._sizes.workers
+        for file in self._files:
+            heapreplace(loads, loads[0] + file.entry.size)
+        return 0 < max(loads) * len(loads) <= _EVEN_LOAD * self._total
 
     def sources(self) -> Iterator[BatchSource | None]:
         """Yields what each task reads, in order, and `None` while that waits for a split task."""

@@ -119,6 +119,9 @@ class WholeFiles(_InputSource):
     def size(self) -> int:
         return sum(file[2] for file in self.files)
 
+    def has_whole_files(self) -> bool:
+        return True
+
 
 @plain_class
 class SentPieces(_InputSource):

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import math
 import os
 import pickle
 import subprocess
@@ -16,12 +17,14 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dj_core import DamagedFile, Settings, UsageError
+from dj_core import DamagedFile, InputFile, Settings, UsageError
 from dj_plugins.formats.tar_members import headers, read_data
 from dj_plugins.formats.tar_reader import TarReader
+from dj_plugins.formats.tar_scan import Scan, plain_samples
+from dj_plugins.formats.tar_streams import ChunkStream
 from tests.support.files import dj, read_jsonl
 from tests.support.formats import convert, errors_of, read, saved
-from tests.support.shards import PICTURES, members_of, numbered, packed, samples_of
+from tests.support.shards import PICTURES, library, members_of, numbered, packed, samples_of
 
 FORMATS = [tarfile.USTAR_FORMAT, tarfile.GNU_FORMAT, tarfile.PAX_FORMAT]
 LONG = "f" * 70 + "/" + "é" * 30
@@ -97,7 +100,7 @@ def test_the_hidden_files_of_macos_do_not_part_a_sample():
 def test_members_are_decoded_by_their_last_extension():
     members = {
         "a.txt": "\ufeffé\n".encode(),
-        "a.meta.json": b'{"width": 3}',
+        "a.meta.json": '{"width": 3}'.encode("utf-16"),
         "a.json.gz": gzip.compress(b"[1]"),
         "a.cls": b"7\n",
         "a.id": b"007",
@@ -195,6 +198,47 @@ def test_any_damage_to_headers_is_survived_or_reported(at, noise):
         assert len(parsed(data[:at] + noise + data[at + len(noise) :])) == 2
     except DamagedFile as error:
         assert "the tar file" in str(error)  # noqa: PT017
+
+
+NAMES = ["a.jpg", "a.txt", "a.TXT", "b.jpg", "b.x.json", "c.jpg", "d/e.txt", "f.jpg", "g.jpg"]
+
+
+def scanned(data, scan_with, window):
+    source = InputFile("a.tar", Settings(max_row_size=6000))
+    scan, found = Scan(source, ChunkStream(iter([data[:999], data[999:]])), window), []
+    try:
+        for sample in scan_with(scan):
+            found.append(pickle.loads(pickle.dumps(sample)))
+    except DamagedFile as error:
+        found.append((str(error), scan.key))
+    return found, scan.skipped
+
+
+@settings(max_examples=200)
+@given(st.randoms(use_true_random=True))
+def test_checking_many_headers_at_once_finds_what_reading_them_in_turn_does(rng):
+    odd = [f"{LONG}.jpg", "x" * 96 + ".jpg", "README", "a.__key__", "é.txt", "d/.hidden"]
+    nested, format = packed({"inner.txt": b"1"})[:1024], rng.choice(FORMATS)
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=format) as archive:
+        for _ in range(rng.randrange(30)):
+            info = tarfile.TarInfo(rng.choice(odd if rng.random() < 0.1 else NAMES))
+            content = rng.choice([b"", b"x", b"x" * 512, b"x" * 700] * 5 + [nested, b"x" * 5000])
+            info.size, info.mtime = len(content), rng.choice([1, 1.5, 1234567890.1234567])
+            archive.addfile(info, io.BytesIO(content))
+    data = bytearray(file.getvalue())
+    if rng.random() < 0.5:
+        at = rng.randrange(0, len(data), 512) + rng.choice([0, 1, 5, 130, 135, 150, 155, 156, 345])
+        data[at] = rng.choice(b"\0 07x\xff")
+    data = bytes(data[: rng.choice([None, rng.randrange(len(data))])])
+    expected = scanned(data, lambda scan: scan.one_by_one(math.inf), 0)
+    assert scanned(data, iter, rng.choice([600, 5000, 20_000, 1 << 20])) == expected
+
+
+def test_the_shards_of_the_library_need_no_reading_in_turn():
+    with library().TarWriter(file := io.BytesIO()) as writer:
+        for number in range(5):
+            writer.write({"__key__": f"d/{number}", "txt": "a", "jpg": bytes(number * 300)})
+    assert [s.key for s in plain_samples(file.getvalue(), 10_000)] == ["d/0", "d/1", "d/2", "d/3"]
 
 
 def test_a_truncated_shard_gives_the_samples_before_the_fault_and_exit_3():
