@@ -79,7 +79,12 @@ class Dicts(Source):
 
     def _row_bytes(self) -> int:
         sample = self.rows[:: max(1, len(self.rows) // _ROWS_TO_WEIGH)]
-        return max(1, len(_pickled(sample)) // max(1, len(sample)))
+        try:
+            size = len(_pickled(sample))
+        except UsageError:
+            # Rows that no worker can be sent may still be looked at.
+            size = DictRecords(sample).memory_size()
+        return max(1, size // max(1, len(sample)))
 
 
 def _pickled(rows: list[Mapping[str, Any]]) -> bytes:

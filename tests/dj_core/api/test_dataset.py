@@ -139,6 +139,7 @@ def test_length_head_and_repr_of_rows_and_of_results(runs):
         "'b': Dataset(1 row from list, fields ['id', 'n', 'text'])})"
     )
     assert Dataset([])
+    assert repr(Dataset([{"code": lambda: 0}])) == "Dataset(1 row from list, fields ['code'])"
     assert runs == [1]
     with pytest.raises(UsageError, match="pick one from `splits`"):
         len(Dataset({"a": ROWS}))
