@@ -9,6 +9,7 @@ from .contracts.op import Op as Op
 from .contracts.inter_var import InterVar as InterVar
 from .contracts.component import Shared as Shared
 from .sdk.examples import Example as Example
+from .sdk.examples import FormatExample as FormatExample
 
 # Writing ops: Rows and fields
 from .contracts.rows import Row as Row

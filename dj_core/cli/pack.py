@@ -50,7 +50,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     check = action("check", _check, _json_option)
     check.add_argument("pack", nargs="?", metavar="PATH", help="a folder, wheel or installed pack")
-    check.add_argument("--op", action="append", default=[], help="check only this op or inter-var")
+    help = "check only this op, inter-var or format"
+    check.add_argument("--op", action="append", default=[], help=help)
     check.add_argument("--download", action="store_true", help="let ops fetch their models")
 
     listing = action("list", _list, _json_option)

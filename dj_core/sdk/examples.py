@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dj_core.contracts.errors import UsageError, describe_error
 
@@ -29,22 +29,53 @@ class Example:
     """By how much floats may differ between runs: not at all, or 1e-4 if the op can use CUDA."""
 
 
+@dataclass(frozen=True)
+class FormatExample:
+    """Gives rows or a file to check a reader and a writer with. List it in `EXAMPLES` too.
+
+    `rows` and `file` may be functions of a temporary folder, to write files into.
+    """
+
+    format: str
+    """The name that the hooks are asked about, which is the files' extension."""
+    rows: Rows | Callable[[Path], Rows] = ()
+    """The rows to write. With a `file`, they are also what the reader must find in it."""
+    file: str | Path | Callable[[Path], str | Path] | None = None
+    """A file to read. A format that has no writer needs one."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """A recipe's settings for the hooks, such as `read_options`."""
+
+
+E = TypeVar("E", Example, FormatExample)
+
+
 def examples_of(package: str) -> list[Example]:
-    """Return the examples in the `dj_examples` modules of a package and its subpackages."""
+    """Return the examples of ops and inter-vars in a package and its subpackages."""
+    return _listed_in(package, Example)
+
+
+def format_examples_of(package: str) -> list[FormatExample]:
+    """Return the examples of formats in a package and its subpackages."""
+    return _listed_in(package, FormatExample)
+
+
+def _listed_in(package: str, kind: type[E]) -> list[E]:
     folders = [Path(folder) for folder in getattr(import_module(package), "__path__", ())]
     return [
         example
         for folder in folders
         for file in sorted(folder.rglob(f"{EXAMPLES_MODULE}.py"))
         for example in _read(".".join([package, *file.relative_to(folder).with_suffix("").parts]))
+        if isinstance(example, kind)
     ]
 
 
-def _read(module: str) -> Sequence[Example]:
+def _read(module: str) -> Sequence[Example | FormatExample]:
     try:
         examples = import_module(module).EXAMPLES
     except Exception as error:
         raise UsageError(f"cannot read EXAMPLES from {module}: {describe_error(error)}") from error
-    if not isinstance(examples, list | tuple) or not all(isinstance(e, Example) for e in examples):
-        raise UsageError(f"{module}.EXAMPLES must be a list of dj_core.Example")
+    kinds = Example | FormatExample
+    if not isinstance(examples, list | tuple) or not all(isinstance(e, kinds) for e in examples):
+        raise UsageError(f"{module}.EXAMPLES must be a list of dj_core.Example or FormatExample")
     return examples

@@ -1,6 +1,8 @@
 """Parameters and rows for `dj pack check`."""
 
-from dj_core import Example
+from pathlib import Path
+
+from dj_core import Example, FormatExample
 
 _PROSE = (
     "The ferry leaves the harbour at seven, and it takes about two hours to reach the island.\n"
@@ -26,7 +28,26 @@ _LISTS = {
     "banned_subwords": ["casino"],
 }
 
+
+def _crawl(folder: Path) -> Path:
+    records = []
+    for number, page in enumerate(_PAGES * 3):
+        block = f"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n{page['html']}"
+        headers = [
+            "WARC/1.0",
+            "WARC-Type: response",
+            f"WARC-Record-ID: <urn:example:{number}>",
+            f"WARC-Target-URI: http://example.org/{number}",
+            "Content-Type: application/http",
+            f"Content-Length: {len(block)}",
+        ]
+        records.append("\r\n".join([*headers, "", block, "", ""]))
+    (path := folder / "pages.warc").write_bytes("".join(records).encode())
+    return path
+
+
 EXAMPLES = [
+    FormatExample("warc", _PAGES * 3, _crawl),
     Example("gopher_repetition_filter", rows=_TEXTS),
     Example("gopher_quality_filter", rows=_TEXTS),
     Example("c4_quality_mapper", rows=_TEXTS),

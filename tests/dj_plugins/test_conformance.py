@@ -12,6 +12,7 @@ from tests.support.text_models import models, no_models, stand_ins  # noqa: F401
 pytestmark = pytest.mark.xdist_group("conformance")
 
 GROUPS = installed_pack(ENGINE).groups
+FORMATS = ["arrow", "csv", "json", "parquet", "sample_folder", "tar", "txt", "warc"]
 
 
 @pytest.fixture(scope="module")
@@ -20,8 +21,13 @@ def kit(request):
         yield kit
 
 
+def test_the_kit_finds_every_format(kit):
+    found = {suite.checked.name for suite in kit.suites if "answers" in suite.checks}
+    assert sorted(found) == FORMATS
+
+
 @pytest.mark.usefixtures("models")
-@pytest.mark.parametrize("name", [ENGINE, *GROUPS[INTER_VARS], *GROUPS[OPS]])
+@pytest.mark.parametrize("name", [ENGINE, *GROUPS[INTER_VARS], *GROUPS[OPS], *FORMATS])
 def test_it_passes_the_kit(kit, name):
     verdicts = [verdict for found in kit.verdicts([name]) for verdict in found]
     excused = "the op says `pure = False`"

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.contracts.secrets import may_hold_secrets
 from dj_core.packs.classes import forget_modules
-from dj_core.sdk.examples import Example, examples_of
-from dj_core.sdk.kit import call_checks, op_checks, pack_checks
+from dj_core.sdk.examples import Example, examples_of, format_examples_of
+from dj_core.sdk.kit import call_checks, format_checks, op_checks, pack_checks
+from dj_core.sdk.kit.format_subject import FormatSubject, formats_of
 from dj_core.sdk.kit.offline import offline
 from dj_core.sdk.kit.subject import ExampleCache, Subject
 from dj_core.sdk.kit.target import Target
@@ -22,12 +23,12 @@ from dj_core.sdk.kit.verdicts import Failed, Skipped, Verdict
 
 class Check(NamedTuple):
     name: str
-    of: type[Target] | type[Subject]
+    of: type[Target] | type[Subject] | type[FormatSubject]
     run: Callable[[Any], str | None]
     after: str | None = None
     """The check that must pass for this one to mean anything."""
     concerns: Callable[[Any], bool] | None = None
-    """Whether it applies to a class. Without this, it applies to all."""
+    """Whether it applies to an op's class, or to a format. Without this, it applies to all."""
 
 
 CHECKS = (
@@ -54,23 +55,35 @@ CALL_CHECKS = (
     Check("caching", Subject, call_checks.caching, "runs", call_checks.is_cached),
     Check("secrets", Subject, call_checks.secrets, "runs", may_hold_secrets),
 )
+FORMAT_CHECKS = (
+    Check("answers", FormatSubject, format_checks.answers),
+    Check("writing", FormatSubject, format_checks.writing, "answers", FormatSubject.has_writer),
+    Check("reading", FormatSubject, format_checks.reading, "answers", FormatSubject.has_reader),
+    Check("pieces", FormatSubject, format_checks.pieces, "reading", FormatSubject.has_reader),
+    Check("parts", FormatSubject, format_checks.parts, "writing", FormatSubject.has_writer),
+    Check("edits", FormatSubject, format_checks.edits, "writing", FormatSubject.has_writer),
+    Check("shards", FormatSubject, format_checks.shards, "writing", FormatSubject.has_writer),
+    Check("round-trip", FormatSubject, format_checks.round_trip, "reading", FormatSubject.has_both),
+)
 
 # These checks record what the op does, so they can often tell why it does not run.
 _DIAGNOSTIC = ("reads", "writes", "shares", "input-unchanged", "shared-unchanged")
 
 
 class CheckSuite:
-    """Runs the checks of one pack or op. Each runs once, when its verdict is first asked for."""
+    """Runs the checks of a pack, an op or a format. Each runs once, when it is first asked for."""
 
-    def __init__(self, label: str, checked: Target | Subject, download: bool = False) -> None:
+    def __init__(
+        self, label: str, checked: Target | Subject | FormatSubject, download: bool = False
+    ) -> None:
         self.label = label
         self.checked = checked
-        classes = checked.classes_used if isinstance(checked, Subject) else []
+        concerned = checked.classes_used if isinstance(checked, Subject) else [checked]
         self.checks = {
             check.name: check
-            for check in (*CHECKS, *CALL_CHECKS)
+            for check in (*CHECKS, *CALL_CHECKS, *FORMAT_CHECKS)
             if isinstance(checked, check.of)
-            if check.concerns is None or any(map(check.concerns, classes))
+            if check.concerns is None or any(map(check.concerns, concerned))
         }
         self._download = download
         self._verdicts: dict[str, Verdict] = {}
@@ -125,24 +138,30 @@ class Kit:
 
     @cached_property
     def suites(self) -> list[CheckSuite]:
-        """The suite for the pack as a whole, then a suite for each example of each class."""
+        """The suite for the pack as a whole, then one for each example of each class and format."""
+        package, example_cache = self.target.package_folder.name, ExampleCache(self.target.scratch)
+        found = [CheckSuite(self.target.name, self.target, self._download)]
         try:
-            classes, examples = self.target.classes, examples_of(self.target.package_folder.name)
+            classes, examples = self.target.classes, examples_of(package)
         except UsageError:
             # The check `imports` reports it.
-            classes, examples = [], []
-        example_cache = ExampleCache(self.target.scratch)
-        found = [CheckSuite(self.target.name, self.target, self._download)]
+            return found
         for cls in classes:
             own = [e for e in examples if e.name == cls.entry_name] or [Example(cls.entry_name)]
             for number, example in enumerate(own, start=1):
                 label = f"{cls.entry_name}[{number}]" if len(own) > 1 else cls.entry_name
                 subject = Subject(label, cls, example, example_cache)
                 found.append(CheckSuite(label, subject, self._download))
+        with redirect_stdout(sys.stderr), offline():
+            formats = list(formats_of(self.target, format_examples_of(package), example_cache))
+        for format in formats:
+            same = [other for other in formats if other.name == format.name]
+            suffix = f"[{same.index(format) + 1}]" if len(same) > 1 else ""
+            found.append(CheckSuite(f"{format.name}{suffix} format", format, self._download))
         return found
 
     def verdicts(self, only: Sequence[str] = ()) -> Iterator[list[Verdict]]:
-        """Yield each suite's verdicts. If `only` names ops or inter-vars, check just those."""
+        """Yield each suite's verdicts. If `only` names ops or formats, check just those."""
         names = [suite.checked.name for suite in self.suites]
         for name in only:
             if name not in names and len(names) > 1:

@@ -28,19 +28,29 @@ _STATELESS = (
 
 
 def runs(subject: Subject) -> str | None:
-    """The op can be made, processes some of the rows, and its results can be written as JSON."""
+    """The op can be made, processes most of the rows, and its results can be written as JSON."""
     rows = subject.rows
     try:
         trial = subject.baseline
     except DjError as error:
         raise Failed(str(error), "mend that, and check again", subject.stopping_row()) from None
     errors = trial.errors
+    # Some of the kit's rows lack a field on purpose.
+    unexpected = [
+        number
+        for number, error in errors.items()
+        if number <= subject.given_rows or not error.startswith("the field '")
+    ]
     # Where a pack gives rows, the kit's own may hold nothing for the op to work on.
-    if all(number in errors for number in range(1, (subject.given_rows or len(rows)) + 1)):
+    given = range(1, (subject.own_rows or subject.given_rows) + 1)
+    judged = given or [n for n in rows if n in unexpected or n not in errors] or list(rows)
+    if 2 * len(failed := [number for number in judged if number in errors]) > len(judged):
+        which = "example rows" if given else "rows of the kit"
         raise Failed(
-            f"{subject.name} fails on every sample row, first with {errors[1]}.",
+            f"{subject.name} fails on {len(failed)} of {len(judged)} {which}, "
+            f"first with {errors[failed[0]]}.",
             f"mend it, or give it rows that suit it in {EXAMPLES_MODULE}.py",
-            subject.show(1),
+            subject.show(failed[0]),
         )
     for number, result in trial.results.items():
         try:
@@ -52,7 +62,6 @@ def runs(subject: Subject) -> str | None:
                 "return strings, numbers, booleans, lists, dicts or None",
                 subject.show(number),
             ) from None
-    unexpected = [n for n, error in errors.items() if not error.startswith("the field '")]
     if not unexpected:
         return None
     count, first = f"{len(unexpected)} of {len(rows)} rows", unexpected[0]

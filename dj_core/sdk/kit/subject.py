@@ -94,6 +94,7 @@ class Subject:
         distinct = {id(source): source for source in sources}.values()
         given = [row for source in distinct for row in self._made(source)]
         self.given_rows = len(given)
+        self.own_rows = len(self._made(self.example.rows))
         keys = [getattr(part, "text_key", None) for part in (self.op, *self.op.inter_vars)]
         texts = {key for key in keys if isinstance(key, str)}
         # Where a pack gives rows, they fill its optional fields better than the kit could.
@@ -169,7 +170,7 @@ class Subject:
         first = sorted(row, key=lambda field: field not in read)
         # One long text must not hide the fields after it.
         shown = {f: _cut(row[f], _SHOWN // 2) if isinstance(row[f], str) else row[f] for f in first}
-        return f"Row {number}: {_short(shown)}"
+        return f"Row {number}: {shortened(shown)}"
 
     def require_same(
         self,
@@ -183,7 +184,7 @@ class Subject:
             first, second = (_aspects(trial.results[number], keys_only) for trial in trials)
             for aspect in first | second:
                 if not alike(first.get(aspect), second.get(aspect), self.tolerance):
-                    one, other = (_short(seen.get(aspect)) for seen in (first, second))
+                    one, other = (shortened(seen.get(aspect)) for seen in (first, second))
                     problem = f"{aspect} is {one} {conditions[0]}, but {other} {conditions[1]}."
                     error = trials[0].results[number].error or trials[1].results[number].error
                     cause = f" The error: {error}" if error else ""
@@ -206,7 +207,8 @@ def _aspects(result: RowResult, keys_only: bool) -> dict[str, Any]:
     return {**first, **stats, "its key": result.keys, "the outcome": verdict, **fields}
 
 
-def _short(value: Any) -> str:
+def shortened(value: Any) -> str:
+    """Return a value as JSON, cut to a length that suits a message."""
     try:
         text = json.dumps(value, ensure_ascii=False, default=repr)
     except (TypeError, ValueError) as error:

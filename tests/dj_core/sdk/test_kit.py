@@ -96,6 +96,23 @@ def test_an_inter_vars_floats_may_differ_by_the_tolerance_and_no_more(faulty):
     assert statuses == ["passed", "failed", "failed"]
 
 
+@pytest.mark.parametrize(
+    ("stat", "texts", "message"),
+    [
+        ("1 / (row['text'] == 'a')", "abc", "fails on 2 of 3 example rows"),
+        ("row['rare'] if row['text'] != 'a' else 0", "abc", "fails on 2 of 3 example rows"),
+        ("1 / (len(row['text']) < 9)", "", "rows of the kit"),
+        ("1 / (row['text'] != 'b')", "abc", None),
+    ],
+)
+def test_an_op_that_fails_on_most_rows_fails_the_check(bench, cli, stat, texts, message):
+    folder = bench.folder("dj-acme", a_filter(stat=stat))
+    example = f"Example('shout_filter', rows=[{{'text': text}} for text in {texts!r}])"
+    (folder / "dj_acme/dj_examples.py").write_text(f"from dj_core import *\nEXAMPLES = [{example}]")
+    out = cli("pack", "check", folder, "--op", "shout_filter", status=1 if message else 0).out
+    assert (message or "1 of 33 rows fail, first with ZeroDivisionError") in out
+
+
 def test_a_fault_is_not_blamed_on_others(faulty):
     def failed(op):
         return [c for c in faulty[op].checks if faulty[op].verdict(c).status != "passed"]
