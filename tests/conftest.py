@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.processes import end_jobs
 
 # Seeded, so that a failure can be repeated, and without deadlines, which a busy machine misses.
 settings.register_profile(
@@ -21,3 +24,9 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # With 0 the variable goes, since any setting of Numba's rules out the kernels in a wheel.
 if os.environ.setdefault("NUMBA_BOUNDSCHECK", "1") == "0":
     del os.environ["NUMBA_BOUNDSCHECK"]
+
+
+@pytest.fixture(autouse=True)
+def no_job_outlives_its_test():
+    yield
+    end_jobs()

@@ -217,6 +217,14 @@ def test_from_an_idea_to_a_fused_op_and_back(with_pip):
         assert len(list(Path("got").glob("dj_acme-0.1.0-*.whl"))) == 1
 
 
+def test_uv_runs_a_new_packs_tests_in_an_environment_of_its_own(with_pip, wheel):
+    with_pip.sh("dj pack new dj-acme --no-input")
+    output = with_pip.sh(f"cd dj-acme; PATH={os.defpath} {UV[0]} run -p {sys.executable} pytest -q")
+    assert "18 passed in" in output
+    (record,) = Path("dj-acme/.venv").glob("lib/*/site-packages/dj_fusion-*/direct_url.json")
+    assert json.loads(record.read_text())["url"] == wheel.as_uri()
+
+
 @pytest.mark.parametrize("installed", ["with_pip", "with_uv"])
 def test_it_installs_from_an_index_with_a_password(request, installed, tmp_path):
     environment, bench = request.getfixturevalue(installed), Workbench(tmp_path)

@@ -18,7 +18,11 @@ from dj_core.contracts.terminal import printable
 from dj_core.packs.command_list import added_commands, as_help
 from dj_core.packs.commands import load_command
 
-_KINDS = ("filter", "mapper", "deduplicator", "inter-var")
+_KINDS = ("filter", "mapper", "deduplicator", "inter-var", "image", "model", "llm")
+_UV_INSTALLS_NOTHING = (
+    "`uv run` installs nothing for this pack, so use it with this environment active; "
+    "see `managed` in pyproject.toml."
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -104,6 +108,8 @@ def _new(arguments: Namespace) -> int:
     """Make a new, working pack."""
     from dj_core.cli.questions import ask_kind, ask_shares
     from dj_core.sdk.installer import editable_install_hint
+    from dj_core.sdk.project import Project
+    from dj_core.sdk.scaffold.environment import is_made_by_uv
     from dj_core.sdk.scaffold.pack import check_new_folder, new_pack
 
     folder, kind, shares = Path(arguments.name), arguments.kind, arguments.shares
@@ -115,15 +121,22 @@ def _new(arguments: Namespace) -> int:
     commands = [f"cd {shlex.quote(str(folder))}", editable_install_hint(), "dj run recipe.yaml"]
     _say("\n  ".join([f"Made {folder}. To try it:", *commands]))
     _say(f"Edit {module}, then run `dj pack sync` and `dj pack check`.")
+    if not is_made_by_uv(Project.at(folder)):
+        _say(_UV_INSTALLS_NOTHING)
     return 0
 
 
 def _add(arguments: Namespace) -> int:
-    """Add a filter, mapper, deduplicator or inter-var to a pack."""
+    """Add an op or an inter-var to a pack, with a test."""
+    from dj_core.sdk.project import Project
+    from dj_core.sdk.scaffold.environment import is_made_by_uv
     from dj_core.sdk.scaffold.pack import add_member
 
     folder = arguments.path or _current_pack()
+    was_made_by_uv = is_made_by_uv(Project.at(folder))
     _say_written(add_member(folder, arguments.kind, arguments.name, arguments.shares))
+    if was_made_by_uv and not is_made_by_uv(Project.at(folder)):
+        _say(_UV_INSTALLS_NOTHING)
     return 0
 
 

@@ -16,8 +16,10 @@ def ask_kind(kinds: Sequence[str]) -> str:
 
 
 def ask_shares(kind: str) -> str:
-    from dj_core.sdk.scaffold.template import NOTHING, default_shares, names_in
+    from dj_core.sdk.scaffold.template import NOTHING, chooses_shares, default_shares, names_in
 
+    if not chooses_shares(kind):
+        return NOTHING
     rows = sorted(
         [name, pack.name, pack.described(name, INTER_VARS).summary]
         for pack in discover()

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Final, Self
+from typing import Annotated, Any, Final, Self
 from urllib.parse import parse_qs, urldefrag
 
 import msgspec
@@ -21,6 +21,14 @@ _PackName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9]([A-Za-z0-9._-]*[
 _Sha256 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
 
+def installer_url(record: dict[str, Any]) -> str:
+    """Return the URL from which an installer gets again what a `direct_url.json` describes."""
+    url: str = urldefrag(record["url"]).url
+    if vcs := record.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return f"{url}#subdirectory={record['subdirectory']}" if "subdirectory" in record else url
+
+
 class Pin(msgspec.Struct, omit_defaults=True):
     """Holds a pack's version and, if it is known, the wheel or the commit that restores it."""
 
@@ -37,9 +45,8 @@ class Pin(msgspec.Struct, omit_defaults=True):
         text = pack.distribution and pack.distribution.read_text("direct_url.json")
         record = json.loads(text) if text and pack.name != ENGINE else {}
         url, fragment = urldefrag(record.get("url", ""))
-        if (vcs := record.get("vcs_info", {})).get("vcs") == "git":
-            folder = f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else ""
-            return cls(pack.version, f"{_GIT}{url}@{vcs['commit_id']}{folder}")
+        if record.get("vcs_info", {}).get("vcs") == "git":
+            return cls(pack.version, installer_url(record))
         hashes = record.get("archive_info", {}).get("hashes", {})
         sha256 = hashes.get("sha256") or parse_qs(fragment).get("sha256", [None])[0]
         is_wheel = sha256 and url.endswith(".whl")

@@ -60,11 +60,12 @@ def format_examples_of(package: str) -> list[FormatExample]:
 
 
 def _listed_in(package: str, kind: type[E]) -> list[E]:
+    """They are in modules called `dj_examples`, or `dj_examples_NAME` as `dj pack add` writes."""
     folders = [Path(folder) for folder in getattr(import_module(package), "__path__", ())]
     return [
         example
         for folder in folders
-        for file in sorted(folder.rglob(f"{EXAMPLES_MODULE}.py"))
+        for file in sorted(folder.rglob(f"{EXAMPLES_MODULE}*.py"))
         for example in _read(".".join([package, *file.relative_to(folder).with_suffix("").parts]))
         if isinstance(example, kind)
     ]
@@ -72,7 +73,9 @@ def _listed_in(package: str, kind: type[E]) -> list[E]:
 
 def _read(module: str) -> Sequence[Example | FormatExample]:
     try:
-        examples = import_module(module).EXAMPLES
+        loaded = import_module(module)
+        is_main = module.endswith(f".{EXAMPLES_MODULE}")
+        examples = loaded.EXAMPLES if is_main else getattr(loaded, "EXAMPLES", ())
     except Exception as error:
         raise UsageError(f"cannot read EXAMPLES from {module}: {describe_error(error)}") from error
     kinds = Example | FormatExample

@@ -39,6 +39,7 @@ def _has_pip() -> bool:
 
 def _uv() -> str:
     folders = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
-    if (uv := shutil.which("uv", path=folders)) is None:
+    # `uv run` says where it is, as it need not be on the path.
+    if (uv := shutil.which("uv", path=folders) or os.environ.get("UV")) is None:
         raise NoInstaller("this environment has neither pip nor uv; run `python -m ensurepip`")
     return uv

@@ -2,6 +2,7 @@ from .answers import LlmAnswer as LlmAnswer
 from .base import LlmOp as LlmOp
 from .prompted import LlmMapper as LlmMapper
 from .prompted import LlmScoreFilter as LlmScoreFilter
+from .prompted import PromptedOp as PromptedOp
 from .questions import GenerateQaFromTextMapper as GenerateQaFromTextMapper
 from .questions import OptimizeQaMapper as OptimizeQaMapper
 from .ratings import LlmDifficultyScoreFilter as LlmDifficultyScoreFilter

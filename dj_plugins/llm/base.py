@@ -4,9 +4,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from dj_core import Op, Shared
+from dj_core import Op, Row, Shared
 from dj_plugins.llm.answers import DEFAULT_TIMEOUT, LlmAnswer
 from dj_plugins.llm.connection import ApiKey, BaseUrl, Timeout
+from dj_plugins.llm.replies import json_of, text_of
 from dj_plugins.llm.templates import Parts, as_json, literal
 
 _SAMPLING = ("temperature", "top_p", "max_tokens", "seed", "stop")
@@ -72,6 +73,14 @@ class LlmOp(Op):
             if (self.sampling_params or {}).get(name):
                 raise ValueError(f"sampling_params cannot set '{name}'; remove it")
         return self
+
+    def answer_text(self, row: Row) -> str:
+        """Return the model's answer. One that is refused, cut short or empty fails the row."""
+        return text_of(row[self.answer])
+
+    def answer_json(self, row: Row) -> Any:
+        """Return the JSON value in the model's answer. An answer without one fails the row."""
+        return json_of(row[self.answer])
 
     def model_name(self) -> str:
         """Return the model's name on the server."""

@@ -8,11 +8,13 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from dj_core import Bounds, Filter, Mapped, Mapper, Row, Stats, Writes
 from dj_plugins.assets import require
 from dj_plugins.llm.base import LlmOp, object_schema, schema_instruction
-from dj_plugins.llm.replies import json_of, number_in, text_of, unusable
+from dj_plugins.llm.replies import number_in, unusable
 from dj_plugins.llm.templates import Parts, as_json, fields_of, parsed
 
 
-class _Prompted(LlmOp):
+class PromptedOp(LlmOp):
+    """Asks a model the op's `prompt` about each row. Derive from it and from a kind of op."""
+
     abstract: ClassVar[bool] = True
 
     api_model: str = Field(description="The model's name on the server.")
@@ -46,7 +48,7 @@ class _Prompted(LlmOp):
         return parsed(self.system or "")
 
 
-class LlmMapper(_Prompted, Mapper):
+class LlmMapper(PromptedOp, Mapper):
     """Writes a language model's answer to `prompt` into the field `output_key`.
 
     With `schema`, a JSON schema, it asks for structured output and writes the validated value.
@@ -81,8 +83,8 @@ class LlmMapper(_Prompted, Mapper):
 
     def process(self, row: Row) -> Mapped:
         if self.json_schema is None:
-            return {self.output_key: text_of(row[self.answer])}
-        value = json_of(row[self.answer])
+            return {self.output_key: self.answer_text(row)}
+        value = self.answer_json(row)
         for error in self._validator.iter_errors(value):
             problem = f"breaks the schema at {error.json_path} ({error.message:.200})"
             raise unusable(problem, as_json(value))
@@ -105,7 +107,7 @@ def _validator_for(schema: dict[str, Any]) -> Any:
     return cls(schema, registry=referencing.Registry())
 
 
-class LlmScoreFilter(_Prompted, Filter):
+class LlmScoreFilter(PromptedOp, Filter):
     """Keeps rows by the number that a language model gives in answer to `prompt`.
 
     It asks for `{"score": ...}`, so the prompt should say what the scale is.
@@ -130,7 +132,7 @@ class LlmScoreFilter(_Prompted, Filter):
         return object_schema(score={"type": "number"})
 
     def compute_stats(self, row: Row) -> Stats:
-        return {self.stat_name: number_in(json_of(row[self.answer]), "score")}
+        return {self.stat_name: number_in(self.answer_json(row), "score")}
 
     def keep(self, stats: Stats) -> bool:
         return bool(self.in_range(stats[self.stat_name], self.min_score, self.max_score))

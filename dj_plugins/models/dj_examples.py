@@ -1,15 +1,22 @@
 """Parameters for `dj pack check`: tiny models, so that the checks need no download."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dj_core import Example
+from dj_plugins.media import picture, write_image
 from dj_plugins.models import tiny
 
 
 def _on(name: str, parameter: str, save: Callable[[Path], str], **params: Any) -> Example:
     return Example(name, lambda folder: {parameter: save(folder), **params})
+
+
+def _pairs(folder: Path) -> list[dict[str, Any]]:
+    first, second = (write_image(folder / f"{seed}.png", picture(seed=seed)) for seed in (0, 1))
+    return [{"images": [first, other]} for other in (first, second)]
 
 
 EXAMPLES = [
@@ -26,7 +33,7 @@ EXAMPLES = [
     _on("image_aesthetics_filter", "hf_scorer_model", tiny.scorer),
     _on("image_classifier_filter", "hf_model", tiny.tiny_image_classifier, label="plain"),
     _on("image_nsfw_filter", "hf_nsfw_model", tiny.tiny_image_classifier),
-    _on("image_pair_similarity_filter", "hf_clip", tiny.tiny_clip),
+    replace(_on("image_pair_similarity_filter", "hf_clip", tiny.tiny_clip), rows=_pairs),
     _on("image_text_matching_filter", "hf_blip", tiny.blip),
     _on("image_text_similarity_filter", "hf_clip", tiny.tiny_clip),
     _on("image_watermark_filter", "hf_watermark_model", tiny.tiny_image_classifier),

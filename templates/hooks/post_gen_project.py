@@ -1,4 +1,4 @@
-"""Writes the entry points and the manifest, after plain `cookiecutter`."""
+"""Writes the entry points, the manifest and dj-fusion's origin, after plain `cookiecutter`."""
 
 import shutil
 import subprocess
@@ -13,3 +13,8 @@ for cache in list(Path().rglob("__pycache__")):
 dj = [sys.executable, "-m", "dj_core"] if find_spec("dj_core") else ["dj"]
 if not shutil.which(dj[0]) or subprocess.run([*dj, "pack", "sync"]).returncode:
     print("To finish the pack, install dj-fusion and run `dj pack sync` in its folder.")
+elif find_spec("dj_core"):
+    from dj_core.sdk.project import Project
+    from dj_core.sdk.scaffold.environment import start_environment
+
+    start_environment(Project.at(Path()))

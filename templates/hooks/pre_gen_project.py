@@ -12,6 +12,8 @@ if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", NAME):
     sys.exit("A pack's name is letters and digits, with single hyphens between them.")
 if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", OP):
     sys.exit("An op's name is lowercase letters and digits, with single underscores between them.")
+if SHARES and "{{ cookiecutter.__family }}" != "plain":
+    sys.exit("An op of this kind shares what its base class does; answer none.")
 if unknown := set(SHARES.split()) - set(KNOWN.split()):
     sys.exit(
         f"To share {', '.join(sorted(unknown))}, use `dj pack new`: it sees what is installed."

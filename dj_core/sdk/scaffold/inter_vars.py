@@ -1,7 +1,9 @@
 """Works out from an inter-var's class what the template must write to share it."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence, Sized
+from itertools import accumulate
 from typing import Any, get_args, get_origin
 
 from packaging.utils import canonicalize_name
@@ -32,12 +34,12 @@ def described(
     for reference in references:
         name = reference.rpartition("/")[2]
         if reference in own_by_name:
-            found[name] = _describe(own_by_name[name])
+            found[name] = _describe(own_by_name[name], own_by_name[name].__module__)
         elif (pack := _provider(reference, registry, [*own_by_name])).name != ENGINE:
             requires = f"{pack.name}>={Version(pack.version).public}"
-            found[name] = _describe(_load(pack, name, registry)) | {"requires": requires}
+            found[name] = _describe_installed(pack, name, registry) | {"requires": requires}
         else:
-            found[name] = known.get(name) or _describe(_load(pack, name, registry))
+            found[name] = known.get(name) or _describe_installed(pack, name, registry)
     return found
 
 
@@ -56,14 +58,18 @@ def _provider(reference: str, registry: Registry, own: list[str]) -> Pack:
     return packs[0]
 
 
-def _load(pack: Pack, name: str, registry: Registry) -> Any:
+def _describe_installed(pack: Pack, name: str, registry: Registry) -> dict[str, Any]:
     try:
-        return registry.load(pack, pack.groups[INTER_VARS][name])
+        cls = registry.load(pack, pack.groups[INTER_VARS][name])
     except UsageError as error:
         raise UsageError(f"the pack {pack.name} cannot load '{name}': {error}") from error
+    # The outermost package that exports the class is the one that keeps its name.
+    parents = accumulate(cls.__module__.split("."), "{}.{}".format)
+    exporting = (it for it in parents if getattr(sys.modules[it], cls.__name__, None) is cls)
+    return _describe(cls, next(exporting, cls.__module__))
 
 
-def _describe(cls: Any) -> dict[str, Any]:
+def _describe(cls: Any, module: str) -> dict[str, Any]:
     name = cls.entry_name
     if required := [param for param, field in cls.model_fields.items() if field.is_required()]:
         raise UsageError(
@@ -82,7 +88,7 @@ def _describe(cls: Any) -> dict[str, Any]:
     # The repr of any other value may hold an address, or leave out the middle of an array.
     sources = ", ".join(f"row.get(self.{param})" for param, *_ in fields) or "row.to_dict()"
     return {
-        "module": cls.__module__,
+        "module": module,
         "class": cls.__name__,
         "attribute": attribute,
         "fields": fields,

@@ -18,9 +18,11 @@ from dj_core.packs.discovery import discover, packages_of
 from dj_core.packs.local import LOCAL
 from dj_core.packs.names import ENGINE, INTER_VARS, OPS
 from dj_core.packs.registry import Registry
+from dj_core.sdk.examples import EXAMPLES_MODULE
 from dj_core.sdk.project import Project, import_classes
+from dj_core.sdk.scaffold.environment import extend_environment, start_environment
 from dj_core.sdk.scaffold.inter_vars import described
-from dj_core.sdk.scaffold.template import answers_for, names_in, render
+from dj_core.sdk.scaffold.template import PLAIN, answers_for, names_in, render
 from dj_core.sdk.sync import sync
 
 _PACK_NAME = re.compile(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*")
@@ -50,6 +52,7 @@ def new_pack(folder: Path, kind: str, name: str | None, shares: str | None) -> P
     answers = _answers(folder.name, kind, name, shares, own=[])
     with TemporaryDirectory(prefix="dj-new-") as scratch:
         sync(made := render(answers, Path(scratch)))
+        start_environment(Project.at(made))
         try:
             ignore = shutil.ignore_patterns("__pycache__")
             shutil.copytree(made, folder, ignore=ignore, dirs_exist_ok=True)
@@ -71,6 +74,9 @@ def add_member(folder: Path, kind: str, name: str, shares: str | None) -> list[P
         f"src/{project.package}/{name}.py": project.package_folder / f"{name}.py",
         f"tests/test_{name}.py": project.folder / "tests" / f"test_{name}.py",
     }
+    if answers["__family"] != PLAIN:
+        examples = project.package_folder / f"{EXAMPLES_MODULE}_{name}.py"
+        files[f"src/{project.package}/{EXAMPLES_MODULE}.py"] = examples
     for path in (*files.values(), project.package_folder / name):
         if path.exists():
             raise UsageError(f"{path} exists; pick another name")
@@ -80,6 +86,7 @@ def add_member(folder: Path, kind: str, name: str, shares: str | None) -> list[P
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(made / source, target)
     _require(project, [v["requires"] for v in answers["_inter_vars"].values() if "requires" in v])
+    extend_environment(project, project.package_folder / f"{name}.py")
     return [*files.values(), *sync(project.folder)]
 
 
@@ -95,8 +102,11 @@ def _answers(
     answers = answers_for({"name": pack, "kind": kind, "op": name})
     registry = Registry(other for other in discover() if other.name != answers["__pack"])
     references = names_in(shares or answers["shares"])
+    if references and answers["__family"] != PLAIN:
+        raise UsageError(f"an op of the kind {kind} shares what its base class does; drop --shares")
     inter_vars = described(references, own, registry, answers["_inter_vars"])
     imported = [*dir(dj_core), *(v.get("class") or v["mixin"] for v in inter_vars.values())]
+    imported += answers["_imported"]
     _check_is_usable(answers["op"], answers["__class"], imported)
     _check_is_free(answers["op"], kind, registry)
     return answers | {"_inter_vars": inter_vars, "__shares": " ".join(inter_vars)}
@@ -104,7 +114,12 @@ def _answers(
 
 def _check_is_usable(name: str, class_name: str, imported: list[str]) -> None:
     reserved = keyword.iskeyword(name) or keyword.iskeyword(class_name)
-    if reserved or class_name in imported or name in ("conformance", "dj_examples"):
+    if (
+        reserved
+        or class_name in imported
+        or name == "conformance"
+        or name.startswith(EXAMPLES_MODULE)
+    ):
         raise UsageError(f"the name '{name}' is reserved; pick another")
 
 

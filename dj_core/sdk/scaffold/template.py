@@ -10,6 +10,8 @@ from cookiecutter.generate import generate_context, generate_files
 from cookiecutter.prompt import prompt_for_config
 
 NOTHING = "none"
+PLAIN = "plain"
+"""The family of the kinds that derive from the core's classes, and share what the author picks."""
 
 _CORE = Path(__file__).parents[2]
 # A wheel has it inside the package, and a checkout beside it.
@@ -25,6 +27,10 @@ def answers_for(given: Mapping[str, str | None]) -> dict[str, Any]:
 
 def default_shares(kind: str) -> str:
     return str(answers_for({"kind": kind})["shares"])
+
+
+def chooses_shares(kind: str) -> bool:
+    return bool(answers_for({"kind": kind})["__family"] == PLAIN)
 
 
 def names_in(shares: str) -> list[str]:

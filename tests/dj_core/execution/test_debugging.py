@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from dj_core import Dataset, DjError, Pipeline, load_recipe, run
+from tests.support.devices import SumMapper
 from tests.support.executors import RECIPES, write_inputs
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.packs import cli  # noqa: F401
@@ -166,6 +167,16 @@ def test_a_worker_reports_the_line_that_raised(op, cli):  # noqa: F811
     ended = cli("run", recipe(op), status=1 if op in ("choosing", "starting") else 3)
     assert str(TRACEBACKS) in ended.out + ended.err
     assert "in trip\n    return 1 // (n - 30)" in TRACEBACKS.read_text()
+
+
+def test_a_device_worker_reports_the_line_that_raised():
+    write_jsonl("in.jsonl", [{"text": "fine"}, {"text": "wrong"}])
+    pipeline = Pipeline([SumMapper()], np=1, device_workers=1)
+    (text,) = pipeline.run("in.jsonl", "out/res.jsonl").tracebacks
+    assert "in forward\n    raise error" in text
+    with pytest.raises(DjError, match="line 2 ") as stopped:
+        pipeline.run("in.jsonl", "out/res.jsonl", debug=True)
+    assert stopped.traceback[-1].name == "forward"
 
 
 def test_an_error_that_a_batch_method_only_names_gets_the_traceback_of_that_method():

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from tests.dj_core.execution.test_reading import STORED
+from tests.support import processes
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.formats import saved
 from tests.support.processes import interrupt, wait_until
@@ -58,7 +59,7 @@ def folder(tmp_path, monkeypatch):
 
 def start_job(preexec_fn=None, **env):
     env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
-    return subprocess.Popen(
+    return processes.start(
         [sys.executable, "job.py"],
         env=env,
         stderr=subprocess.PIPE,
@@ -81,8 +82,7 @@ def has_seen(rows):
 
 
 def started_and_killed(signal_number=signal.SIGKILL):
-    # Tests that a shell started in the background have Ctrl-C ignored, and would pass that on.
-    job = start_job(lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), PAUSE="0.01")
+    job = start_job(PAUSE="0.01")
     wait_until(committed_tasks, job)
     interrupt(job, signal_number)
 

@@ -10,6 +10,7 @@ from dj_core.cli.main import main
 from tests.support.executors import Blocked
 from tests.support.files import DJ
 from tests.support.formats import convert, jsonl, saved
+from tests.support.processes import start
 
 LENGTHS = {"text_length_filter": {"min_len": 7}}
 
@@ -46,7 +47,7 @@ def test_tasks_that_run_together_write_what_one_run_writes(settings, capsys):
     recipe = {"dataset_path": "in", "export_path": "out", "export_per_file": True, "np": 1}
     saved("r.yaml", json.dumps({**recipe, **settings, "process": [LENGTHS]}))
     command = [*DJ, "run", "r.yaml", "--task_count", "3", "--task_index"]
-    tasks = [subprocess.Popen([*command, str(n)], stdout=subprocess.DEVNULL) for n in range(3)]
+    tasks = [start([*command, str(n)], stdout=subprocess.DEVNULL) for n in range(3)]
     assert [started.wait() for started in tasks] == [0, 0, 0]
     assert tree("out") == tree("whole")
     status, text = report(capsys, "out", "--json")

@@ -1,7 +1,6 @@
 import logging
 import os
 import shutil
-import subprocess
 import sys
 from dataclasses import replace
 from importlib.util import find_spec
@@ -17,6 +16,7 @@ from dj_core.kernels import targets
 from dj_core.kernels.kernel import _log_once
 from dj_core.kernels.machine_code import MachineCode
 from dj_core.kernels.version import version_of
+from tests.support import processes
 
 
 @kernel
@@ -72,7 +72,7 @@ def start(folder, at=1, **env):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA_")}
     env = {**inherited, "XDG_CACHE_HOME": str(folder / "cache"), **env}
     command = [sys.executable, folder / "script.py", str(at)]
-    return subprocess.Popen(command, env=env, stdout=PIPE, stderr=PIPE, text=True)
+    return processes.start(command, env=env, stdout=PIPE, stderr=PIPE, text=True)
 
 
 def run(folder, at=1, offset=0, script=SCRIPT, **env):

@@ -1,8 +1,12 @@
 """Every kind of scaffold passes its own tests, the kit, ruff and mypy."""
 
+import ast
 import io
+import json
+import re
 import subprocess
 import sys
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 
@@ -15,10 +19,13 @@ from dj_core.packs.discovery import installed_pack
 from dj_core.packs.names import ENGINE, INTER_VARS
 from dj_core.sdk.project import Project
 from dj_core.sdk.scaffold.template import TEMPLATE
+from dj_plugins.llm import StandInServer
+from dj_plugins.models import tiny_image_classifier
 from tests.support.files import read_jsonl
 from tests.support.packs import Workbench, an_inter_var, build
 
 KINDS = ["filter", "mapper", "deduplicator", "inter-var"]
+FIXED_KINDS = ["image", "model", "llm"]
 # The others need a downloaded model.
 SHAREABLE = [
     name
@@ -45,6 +52,8 @@ def everything(tmp_path_factory):
     for number, (shares, kind) in enumerate(product(choices, KINDS)):
         arguments = [kind, f"made_{number}_x", "--shares", shares, "--path", folder]
         assert main(["pack", "add", *arguments]) == 0
+    for kind in FIXED_KINDS:
+        assert main(["pack", "add", kind, f"made_{kind}_x", "--path", folder]) == 0
     yield Path(folder)
     bench.forget()
 
@@ -52,7 +61,81 @@ def everything(tmp_path_factory):
 @pytest.mark.xdist_group("scaffold")
 @pytest.mark.parametrize("command", ["ruff check .", "mypy", "pytest -q -rs"])
 def test_every_kind_passes(everything, command):
-    assert "skipped" not in tool(*command.split(), cwd=everything)
+    skipped = re.findall(r"(?m)^SKIPPED \S+ \S+ (.*)", tool(*command.split(), cwd=everything))
+    # A model's answers may differ, so the kit does not compare them.
+    assert [it for it in skipped if not it.startswith("made_llm_x: the op says `pure")] == []
+
+
+@pytest.mark.xdist_group("scaffold")
+def test_it_uses_only_exported_names_and_describes_each_parameter(everything):
+    for file in everything.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith(("dj_core", "dj_plug")):
+                exported = import_module(node.module).__all__
+                assert {alias.name for alias in node.names} <= set(exported), file
+    manifest = json.loads((everything / "src/dj_everything/dj_manifest.json").read_text())
+    for name, member in {**manifest["ops"], **manifest["inter_vars"]}.items():
+        assert all(it.get("description") for it in member["params"].values()), name
+
+
+@pytest.mark.parametrize("kind", FIXED_KINDS)
+def test_a_new_image_model_or_llm_pack_runs_its_recipe(bench, cli, monkeypatch, kind):
+    cli("pack", "new", "dj-acme", "--kind", kind, "--no-input")
+    tool("ruff", "format", "--check", cwd="dj-acme")
+    bench.unpack(build("dj-acme", bench.wheels))
+    monkeypatch.chdir("dj-acme")
+    overrides = {}
+    if kind == "model":
+        overrides = {"acme_filter.hf_model": tiny_image_classifier(bench.root)}
+    with StandInServer() as server:
+        if kind == "llm":
+            overrides = {"acme_mapper.base_url": server.base_url}
+        report = run("recipe.yaml", debug=True, **overrides)
+    assert (report.rows_failed, report.rows_out) == (0, 2 if kind == "image" else 4)
+
+
+def uv_view(folder):
+    """The packs among what the tests need, uv's sources, and whether uv installs anything."""
+    document = Project.at(Path(folder)).document.unwrap()
+    uv, dev = document["tool"]["uv"], document["dependency-groups"]["dev"]
+    return [line for line in dev if line[:3] == "dj-"], uv.get("sources"), uv.get("managed", True)
+
+
+def test_uv_gets_dj_fusion_from_where_it_was_installed_and_never_gets_torch(bench, cli):
+    root = TEMPLATE.parent
+    sources = {ENGINE: {"path": str(root), "editable": True}}
+    assert "uv run" not in cli("pack", "new", "dj-acme", "--no-input").out
+    assert uv_view("dj-acme") == ([f"dj-fusion @ {root.as_uri()}"], sources, True)
+    for kind in ("llm", "image"):
+        assert "uv run" not in cli("pack", "add", kind, f"my_{kind}", "--path", "dj-acme").out
+    assert uv_view("dj-acme") == ([f"dj-fusion[llm,media] @ {root.as_uri()}"], sources, True)
+    assert "`uv run` installs nothing" in cli("pack", "add", "model", "m", "--path", "dj-acme").out
+    cli("pack", "new", "dj-other", "--shares", "text_embeddings", "--no-input")
+    assert (uv_view("dj-acme")[2], uv_view("dj-other")[2]) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("record", "url"),
+    [
+        (None, None),
+        ({"url": "file:///gone/dj_clauses.whl", "archive_info": {}}, None),
+        ({"url": "https://example.org/c.whl", "archive_info": {}}, "https://example.org/c.whl"),
+        (
+            {"url": "https://example.org/c", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "git+https://example.org/c@abc",
+        ),
+        ({"url": "file:///", "dir_info": {"editable": True}}, "file:///"),
+    ],
+)
+def test_uv_never_looks_up_another_pack_by_its_name(bench, cli, record, url):
+    bench.install("dj-base", an_inter_var("Base"))
+    bench.install("dj-clauses", an_inter_var(), dependencies=["dj-base"])
+    for found in bench.site.glob("*.dist-info") if record else ():
+        (found / "direct_url.json").write_text(json.dumps(record))
+    cli("pack", "new", "dj-new", "--shares", "clauses", "--no-input")
+    listed, _, is_managed = uv_view("dj-new")
+    assert listed[1:] == [f"{name} @ {url}" for name in ("dj-clauses", "dj-base") if url]
+    assert is_managed is bool(url)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -122,6 +205,7 @@ def test_sync_follows_the_classes_and_keeps_the_rest(bench, cli):
         ("add filter Bad-Name --path dj-acme", "cannot name an op"),
         ("add filter class --path dj-acme", "reserved"),
         ("add filter words --path dj-acme", "reserved"),
+        ("add llm titles --shares words --path dj-acme", "drop --shares"),
         ("add filter fine_filter", "has no pyproject.toml"),
     ],
 )

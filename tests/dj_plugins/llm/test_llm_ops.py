@@ -25,7 +25,7 @@ from dj_plugins.llm.stand_in import completion, echo, last_message
 from dj_plugins.views import analyze
 from tests.support.files import read_jsonl
 from tests.support.formats import convert, errors_of, in_a_new_folder, jsonl, saved  # noqa: F401
-from tests.support.processes import interrupt, wait_until
+from tests.support.processes import interrupt, start, wait_until
 
 ROWS = [{"text": f"row {n}" + "!" * (n % 7)} for n in range(400)]
 TEXTS = [row["text"] for row in ROWS]
@@ -241,7 +241,7 @@ def test_a_killed_run_loses_only_the_calls_in_flight(server):
     recipe = {"dataset_path": saved("in.jsonl", jsonl(ROWS)), "export_path": "res.jsonl"}
     saved("recipe.json", json.dumps({**recipe, "np": 2, "process": [op]}))
     command = [Path(sys.executable).with_name("dj"), "run", "recipe.json"]
-    job = subprocess.Popen(command)
+    job = start(command)
     wait_until(lambda: len(server.answered) > 150, job)
     interrupt(job)
     assert not os.path.exists("res.jsonl")

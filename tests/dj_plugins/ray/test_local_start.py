@@ -13,7 +13,7 @@ import pytest
 
 from dj_core import Dataset, UsageError
 from tests.support.files import read_jsonl, write_jsonl
-from tests.support.processes import assert_gone, interrupt, is_alive, wait_until
+from tests.support.processes import assert_gone, interrupt, is_alive, start, wait_until
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -43,7 +43,7 @@ def waiting_job(executor):
     Path("wait").touch()
     Path("waiting").unlink(missing_ok=True)
     command = [sys.executable, "-m", "dj_core", "run", "recipe.yaml", "--executor_type", executor]
-    job = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    job = start(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     wait_until(Path("waiting").exists, job)
     assert job.poll() is None, job.communicate()[1]
     return job
