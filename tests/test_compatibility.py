@@ -10,7 +10,7 @@ from tests.support.surface import STORED, still_serves, surface
 
 
 def test_no_public_name_or_signature_has_gone():
-    now = surface()
+    now = surface(inherited=True)
     released = json.loads(STORED.read_text())
     broken = [
         f"{name}: {old} -> {now.get(name, 'gone')}"
@@ -18,7 +18,7 @@ def test_no_public_name_or_signature_has_gone():
         if name not in now or not still_serves(old, now[name])
     ]
     assert broken == []
-    assert now.keys() - released.keys() == set(), "run `python -m tests.support.surface`"
+    assert surface().keys() - released.keys() == set(), "run `python -m tests.support.surface`"
 
 
 @pytest.mark.parametrize(

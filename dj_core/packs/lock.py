@@ -59,9 +59,11 @@ class Pin(msgspec.Struct, omit_defaults=True):
         return urldefrag(self.url or "").url.rpartition("@")[2] if is_commit else self.sha256
 
     def mismatch(self, pack: Pack | None) -> str | None:
-        """Say how the installed pack differs from the pinned one, or return `None`."""
+        """Say how the installed pack differs from the pinned one, or return `None` if it serves."""
         if pack is None:
             return "it is not installed"
+        if pack.name == ENGINE and Version(pack.version) > Version(self.version):
+            return None  # A later release runs whatever an earlier one did.
         if Version(pack.version) != Version(self.version):
             return f"{pack.version} is installed"
         if self.build and Pin.of(pack).build not in (None, self.build):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import pluggy
+from packaging.version import Version
 
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.packs import hooks
@@ -96,6 +97,13 @@ class Registry:
             self.lock = Lock.read(path)
         except UsageError as error:
             return [str(error)] if self._check_lock else []
+        pin, engine = self.lock.packs.get(ENGINE), self.packs.get(ENGINE)
+        if self._check_lock and pin and engine and Version(engine.version) > Version(pin.version):
+            _log.warning(
+                "%s pins %s %s, and this is %s, which may have corrected some results; "
+                "`dj pack lock` pins this version",
+                *(path, ENGINE, pin.version, engine.version),
+            )
         return [
             f"{path} pins {name} {pin.version}, but {mismatch}; restore it with `dj pack install "
             f"--locked {shlex.quote(recipe)}`, or pin what is installed with `dj pack lock`"

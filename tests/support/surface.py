@@ -41,7 +41,7 @@ def members(cls):
                 yield name, parameters(function) if inspect.isfunction(function) else "field"
 
 
-def python_names():
+def python_names(inherited):
     stubs = [*ROOT.glob("dj_core/__init__.pyi"), *ROOT.glob("dj_plugins/*/__init__.pyi")]
     for stub in stubs:
         module = import_module(".".join(stub.parent.relative_to(ROOT).parts))
@@ -50,9 +50,10 @@ def python_names():
             yield path, parameters(value) if inspect.isfunction(value) else "name"
             if inspect.isclass(value) and value.__module__.startswith("dj_"):
                 # What it has from one of the core's classes is recorded there.
-                kind = next((b for b in value.__mro__[1:] if b.__name__ in dj_core.__all__), object)
-                if kind is not object:
+                kinds = [base for base in value.__mro__[1:] if base.__name__ in dj_core.__all__]
+                for kind in kinds if inherited else kinds[:1]:
                     yield f"{path} derives from {kind.__name__}", "name"
+                kind = object if inherited or not kinds else kinds[0]
                 # The most derived definition of a member comes first, and counts.
                 own = dict(list(members(value))[::-1]).items() - set(members(kind))
                 yield from ((f"{path}.{member}", it) for member, it in own)
@@ -68,8 +69,9 @@ def arguments(parser):
                 yield from arguments(inner)
 
 
-def surface():
-    found = dict(python_names())
+def surface(inherited=False):
+    """With `inherited`, a class also lists what it has from the core, where a member may move."""
+    found = dict(python_names(inherited))
     for command in COMMANDS:
         found.update(arguments(parser_for(command)))
     found.update((f"hook {name}", parameters(getattr(hooks, name))) for name in hooks.TOPICS)

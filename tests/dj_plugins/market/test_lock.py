@@ -95,3 +95,18 @@ def test_a_lock_that_cannot_be_read_is_never_ignored(change, problem):
     LOCK.write_text(json.dumps(json.loads(LOCK.read_text()) | change))
     with pytest.raises(UsageError, match=problem):
         load_recipe("r.yaml")
+
+
+def test_a_later_dj_fusion_serves_with_a_warning_and_an_earlier_one_does_not(caplog):
+    def pin(version):
+        lock = json.loads(LOCK.read_text())
+        lock["packs"]["dj-fusion"]["version"] = version
+        LOCK.write_text(json.dumps(lock))
+
+    pin("0.1.0")
+    assert load_recipe("r.yaml").plan.body
+    assert "pins dj-fusion 0.1.0, and this is" in caplog.text
+    assert locked_choices(LOCK, []) == []
+    pin("99")
+    with pytest.raises(UsageError, match="pins dj-fusion 99"):
+        load_recipe("r.yaml")
