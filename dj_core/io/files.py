@@ -135,10 +135,11 @@ class InputFile:
             return source.seek(0, os.SEEK_END)
 
     def files_inside(self) -> dict[str, int]:
-        """Returns the size of each file in this folder by its path there, sorted, to any depth."""
+        """Returns the size of each file directly in this folder, in the order of their names."""
         entries = self._store.listing()[0] if self._store else sorted(walk(self._path))
         start = len((self.name if self._store else self._path).rstrip("/")) + 1
-        return {entry.name[start:].lstrip("/"): entry.size for entry in entries}
+        sizes = {entry.name[start:].lstrip("/"): entry.size for entry in entries}
+        return {name: size for name, size in sizes.items() if "/" not in name}
 
     @cached_property
     def _stored_head(self) -> bytes:

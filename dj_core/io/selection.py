@@ -79,7 +79,7 @@ class FileChooser:
             return [], entries
         sizes = {entry.name: entry.size for entry in entries}
         layout = self.registry.ask("dj_folder_layout", files=sizes, settings=settings) or {}
-        others, inside = [], dict[str, list[Entry]]()
+        others, inside = list[Entry](), dict[str, list[Entry]]()
         for entry in entries:
             owner = entry.name if entry.name in layout else entry.name.rpartition("/")[0]
             (inside.setdefault(owner, []) if owner in layout else others).append(entry)

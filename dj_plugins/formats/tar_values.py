@@ -117,8 +117,11 @@ class Encoder:
             assert data is not None
             yield field, extension, data
 
-    def encoded(self, field: str, extension: str, value: Any) -> bytes | None:
-        """Returns the bytes of a value, or `None` if that extension would not give it back."""
+    def encoded(self, field: str, extension: str, value: Any, old: Any = None) -> bytes | None:
+        """Returns the bytes of a value, or `None` if that extension would not give it back.
+
+        A member whose `old` value was text takes text again, whatever its extension.
+        """
         kind = kind_of(extension)
         if value is None:
             return None
@@ -128,7 +131,7 @@ class Encoder:
             data = self._json(field, value)
         elif isinstance(value, str):
             is_text = kind == "text" or (kind == "integer" and not _INTEGER(value))
-            data = value.encode() if is_text else None
+            data = value.encode() if is_text or isinstance(old, str) else None
         elif kind == "integer" and type(value) is int and _INTEGER(str(value)):
             data = b"%d" % value
         if data is not None and extension.lower().endswith(".gz"):

@@ -99,11 +99,11 @@ class TarWriter(ArchiveWriter):
         fields = {*rest, *sample.places}
         for field, (extension, *_) in sample.places.items():
             member, value = sample.member(field), rest.pop(field, ABSENT)
-            if field not in edit or same_value(value, records.value(sample, field)):
+            if field not in edit or same_value(value, old := records.value(sample, field)):
                 draft.keep(field, extension, member)
             elif value is ABSENT:
                 continue
-            elif (data := self._encoder.encoded(field, extension, value)) is None:
+            elif (data := self._encoder.encoded(field, extension, value, old)) is None:
                 rest[field] = value
             else:
                 is_file = held_bytes(value) is not None

@@ -98,6 +98,12 @@ def test_only_changed_members_are_written_anew():
     }
 
 
+def test_a_changed_text_keeps_an_extension_that_only_text_keys_explains():
+    saved("a.tar", packed({"a.prompt": b"old"}))
+    convert("a.tar", "res.tar", Writes(values={"prompt": "new"}), text_keys="prompt")
+    assert members_of("res.tar") == [("a.prompt", b"new")]
+
+
 def test_a_picture_of_another_format_gets_its_extension():
     members = {"a.jpg": picture(40), "b.jpg": picture(40), "b.webp": b"taken"}
     op = {"image_resize_mapper": {"max_side": 20, "format": "webp"}}
