@@ -120,8 +120,8 @@ def examples_within(filters: Sequence[tuple[FilterExamples, dict[Range, str]]], 
     share = 1.0
     while True:
         quotes = _Quotes()
-        data: Json = {"filters": [it.to_json(ranges, share, quotes) for it, ranges in filters]}
-        data |= _quotes_json(quotes)
+        of_filters = [it.to_json(ranges, share, quotes) for it, ranges in filters]
+        data = {"filters": of_filters, **_quotes_json(quotes)}
         size = len(json.dumps(data).replace("<", "\\u003c"))
         if size <= room or share < 0.005:
             return data

@@ -20,7 +20,7 @@ def packed(array: NDArray[Any]) -> dict[str, str]:
 
 def packed_checks(parts: Sequence[Rules]) -> dict[str, dict[str, str]]:
     """Join the rules of several calls, which must number their ranges alike."""
-    arrays = {
+    arrays: dict[str, list[NDArray[Any]]] = {
         "needed": [rules.needed for rules in parts],
         "sizes": [np.bincount(rules.rows, minlength=len(rules.needed)) for rules in parts],
         "ranges": [rules.ranges for rules in parts],

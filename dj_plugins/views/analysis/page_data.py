@@ -11,7 +11,7 @@ from dj_plugins.views.analysis.duplicates import duplicate_groups
 from dj_plugins.views.analysis.example_data import examples_within
 from dj_plugins.views.analysis.filter_data import FilterData
 from dj_plugins.views.analysis.packing import packed
-from dj_plugins.views.analysis.sheet import KEPT, NO_VISIT, Sheet, Spool
+from dj_plugins.views.analysis.sheet import DROPPED, NO_VISIT, Sheet, Spool
 from dj_plugins.views.analysis.stretches import CountedNode, Stretch
 from dj_plugins.views.plan_details import Json
 
@@ -20,8 +20,9 @@ def nodes_that_count(stretch: Stretch, sheets: Iterable[Sheet]) -> list[CountedN
     """Return the filters and deduplicators, and the other nodes that lose or add any row."""
     indices = {step.index for step in stretch.judges}
     for sheet in sheets:
-        is_event = (sheet.verdicts != KEPT) | (sheet.children > 1)
+        is_event = (sheet.verdicts == DROPPED) | (sheet.children > 1)
         indices.update(np.unique(sheet.steps[is_event]).tolist())
+        indices.update(call.step for call in sheet.calls if call.failures)
     return [node for node in stretch.nodes if node.index in indices]
 
 
@@ -39,7 +40,7 @@ def stretch_data(
         for call in sheet.calls:
             if call.step in filters:
                 filters[call.step].add(call, shown[call.span], sheet.origins)
-    ops: list[Json] = []
+    ops: list[dict[str, Any]] = []
     for node in nodes:
         ops.append({"stopsRun": node.stops_run})
         if node.index in filters:

@@ -189,7 +189,8 @@ class RangeEditor {
       const [x, value] = [xs[end.side], this.valueOf(end)];
       end.handle.setAttribute("transform", `translate(${x})`);
       end.handle.setAttribute("aria-valuetext", value);
-      end.caption.textContent = isUnlimited(value) ? "no limit" : brief(value);
+      const text = boundText(this.op.params[end.name], value);
+      end.caption.textContent = isUnlimited(value) ? "no limit" : text.endsWith("B") ? text : brief(value);
       const crowded = this.ends.length > 1 && xs[1] - xs[0] < 70;
       const atRight = x > CHART.width - 50;
       const outwards = end.side && !atRight ? "start" : end.side || xs[1] <= CHART.width - 50 ? "end" : "none";

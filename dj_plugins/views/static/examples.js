@@ -14,7 +14,7 @@ class Quotes {
   }
 
   /** `items` has a value and a verdict for each of the row's pictures, and `item` is the one meant. */
-  figure(number, kept, { value, items = [], item } = {}) {
+  figure(number, kept, { value, items = [], item, isFixed } = {}) {
     const [file, line, text, count, pictures] = this.rows[number];
     const place = `${this.files[file]}, line ${line}`;
     const judged = count > 1 && items.length === count ? items : [];
@@ -24,7 +24,8 @@ class Quotes {
     const figure = html("figure", { class: `example ${kept ? "kept" : "dropped"}` },
       html("figcaption", {},
         value !== undefined && html("b", {}, brief(value)),
-        html("em", { title: "The verdict of this filter on the whole row" }, kept ? "passes" : "dropped"),
+        html("em", { title: "The verdict of this filter on the whole row" },
+          kept ? "passes" : "dropped", isFixed && " at any bound"),
         html("span", { class: "faint", title: place }, place.split("/").at(-1))),
       count > 0 && html("div", { class: "pictures", click: () => figure.classList.toggle("open") },
         shown.map((picture) => this.picture(picture, judged[picture[0]])),
@@ -118,10 +119,13 @@ class RangeExamples {
     }
     return [...found].map(([row, at]) => {
       const items = this.itemsOf(row);
-      const kept = items.filter((item) => item.passes).length >= this.op.examples.checks.needed[row];
-      const { quotes, itemsArePictures } = this.op.examples;
-      return this.quotes.figure(quotes[row], kept, {
-        value: this.values[at], items: itemsArePictures ? items : [], item: this.items[at],
+      const { quotes, itemsArePictures, checks } = this.op.examples;
+      const needed = checks.needed[row];
+      return this.quotes.figure(quotes[row], items.filter((item) => item.passes).length >= needed, {
+        value: this.values[at],
+        items: itemsArePictures ? items : [],
+        item: this.items[at],
+        isFixed: needed === 0 || needed > items.length,
       });
     });
   }

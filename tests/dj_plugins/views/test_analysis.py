@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from dj_core import Deduplicator, Pipeline, Reads, UsageError, run
 from dj_core.cli.main import main
 from dj_plugins.views import analyze
 from tests.support.files import read_jsonl, write_jsonl
-from tests.support.ops import BytesFilter, ReplaceMapper
+from tests.support.ops import BytesFilter, FieldFilter, ReplaceMapper
 from tests.support.tuning import GUARDED, TANGLED, make_rows, recipe_for, run_counts
 
 
@@ -160,6 +161,21 @@ def test_a_row_counts_once_however_it_is_split_or_looped(tmp_path):
     rows = [{"text": "a|b|c", "n": 0}, {"text": "a" * 8, "n": 5}]
     (section,) = analyze(recipe_for(tmp_path, process, rows)).sections
     assert [(op.dropped, op.rejected, op.only) for op in section.ops] == [(1, 1, 1), (1, 1, 1)]
+
+
+class CrashingFilter(FieldFilter):
+    def compute_stats(self, row):
+        if row["n"] in (1, 4):
+            os._exit(1)
+        return super().compute_stats(row)
+
+
+def test_a_row_that_crashes_its_worker_fails_only_if_a_run_reaches_it(tmp_path):
+    rows = [{"n": n} for n in range(6)]
+    recipe = recipe_for(tmp_path, ["declared_filter", CrashingFilter()], rows, np=2)
+    (section,) = analyze(recipe).sections
+    assert counts(section) == {0: (6, 3, 0), 1: (3, 0, 1)}
+    assert [error["line"] for error in read_jsonl(section.errors_file)] == [5]
 
 
 class AsyncDeduplicator(Deduplicator):

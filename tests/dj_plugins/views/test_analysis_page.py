@@ -122,6 +122,8 @@ def test_a_filter_without_a_range_shows_its_stats_and_has_no_handle(browser, tmp
         assert page.locator("#op0 .bar").count() == 20
         assert page.locator("#op0 .example.dropped").count() == 3
         assert page.text_content("#op1 .categories").startswith("en")
+        page.locator("#op2 .more").click()
+        assert "dropped at any bound" in page.locator("#op2 em").all_text_contents()
         drag(page, 2, "min_value", 0.5)
         assert_equals_a_run(page, tmp_path)
 
@@ -136,6 +138,18 @@ def test_a_page_that_holds_a_share_of_the_rows_says_when_it_estimates(browser, t
         assert int(kept(page)[1:]) == pytest.approx(run(its_recipe(page, tmp_path)).rows_out, 0.1)
         assert "--page-rows" in page.text_content(".remark[role=status]")
         assert page.text_content(".caveat") == "estimate"
+
+
+def test_an_estimate_stays_within_the_rows_that_there_are(browser, tmp_path):
+    rows = [{"n": n} for n in range(1000)]
+    with page_of(
+        browser, recipe_for(tmp_path, [{"declared_filter": {"min_value": 500}}], rows), page_rows=30
+    ) as page:
+        estimates = []
+        for bound in ("0", "1000"):
+            box(page, 0, "min_value").fill(bound)
+            estimates += [int(kept(page)[1:]), *shown(page, "dropped")[0]]
+        assert (min(estimates), max(estimates)) == (0, 1000)
 
 
 def test_a_later_section_says_that_an_earlier_bound_has_moved(browser, tmp_path):

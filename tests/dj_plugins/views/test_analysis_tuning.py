@@ -2,6 +2,7 @@
 
 import io
 import random
+import tarfile
 from base64 import b64decode
 
 import pyarrow as pa
@@ -120,6 +121,24 @@ def test_pictures_held_in_the_rows_have_thumbnails(browser, tmp_path, form):
             assert picture.size == (128, 64)
             assert picture.getpixel((9, 9))[0] == pytest.approx(60 * (it["value"] - 1), abs=4)
         assert page.locator("img").evaluate_all("(all) => all.every((it) => it.naturalWidth)")
+
+
+def test_a_shard_has_thumbnails_even_where_no_op_reads_its_pictures(browser, tmp_path):
+    with tarfile.open(path := tmp_path / "in.tar", "w") as shard:
+        for n in range(1, 6):
+            members = {"jpg": encoded(scene(20 * n, 16), "JPEG"), "txt": b"word " * n}
+            for extension, data in members.items():
+                member = tarfile.TarInfo(f"{n}.{extension}")
+                member.size = len(data)
+                shard.addfile(member, io.BytesIO(data))
+    settings = {"dataset_path": str(path), "export_path": str(tmp_path / "out.tar")}
+    process = [{"text_length_filter": {"min_len": 12}}]
+    recipe = recipe_for(tmp_path, process, [], text_keys="txt", image_key="jpg", **settings)
+    with page_of(browser, recipe) as page:
+        widths = [[pixels(*it["pictures"]).width for it in side] for side in examples(page, 0)]
+        assert widths == [[40, 20], [60, 80, 100]]
+        box(page, 0, "min_len").fill("20")
+        assert_equals_a_run(page, tmp_path)
 
 
 def test_examples_are_thinned_to_fit_into_the_page(browser, tmp_path, monkeypatch):
