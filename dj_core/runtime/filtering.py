@@ -12,6 +12,7 @@ from dj_core.contracts.columns import Indices, Mask, to_list
 from dj_core.contracts.errors import DjError
 from dj_core.contracts.fields import ABSENT, STATS
 from dj_core.contracts.filter import Filter, StatColumns, Stats
+from dj_core.contracts.worker import untimed
 from dj_core.plan.nodes import Step
 from dj_core.runtime.calls import BatchView, call_isolated
 from dj_core.runtime.isolate import without
@@ -60,7 +61,8 @@ def run_filter(
         shared.invalidate(STATS, part)
         if watcher:
             verdicts = Verdicts(step, batch, part, stats, keep, rows=BatchView(shared, part))
-            watcher.observe(verdicts, log.outcome.notes)
+            with untimed():
+                watcher.observe(verdicts, log.outcome.notes)
         elif options.survey:
             batch.marks.setdefault(("keep", step.index), blank(len(batch)))[part] = keep.tolist()
         elif not keep.all():

@@ -122,10 +122,15 @@ def test_a_filter_without_a_range_shows_its_stats_and_has_no_handle(browser, tmp
         assert page.locator("#op0 .bar").count() == 20
         assert page.locator("#op0 .example.dropped").count() == 3
         assert page.text_content("#op1 .categories").startswith("en")
-        page.locator("#op2 .more").click()
-        assert "dropped at any bound" in page.locator("#op2 em").all_text_contents()
         drag(page, 2, "min_value", 0.5)
         assert_equals_a_run(page, tmp_path)
+
+
+def test_a_row_that_no_bound_brings_back_says_so(browser, tmp_path):
+    turns = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    rows = [{"messages": turns[:1]}, {"messages": turns}]
+    with page_of(browser, recipe_for(tmp_path, ["chat_structure_filter"], rows)) as page:
+        assert page.locator("#op0 em").all_text_contents() == ["dropped at any bound", "passes"]
 
 
 def test_a_page_that_holds_a_share_of_the_rows_says_when_it_estimates(browser, tmp_path):
