@@ -145,6 +145,17 @@ def test_a_page_that_holds_a_share_of_the_rows_says_when_it_estimates(browser, t
         assert page.text_content(".caveat") == "estimate"
 
 
+def test_counts_are_estimates_once_a_bound_moves_before_a_search(browser, tmp_path):
+    rows = [{"n": n, "embedding": np.eye(4)[n % 4].tolist()} for n in range(12)]
+    process = ["declared_filter", {"semantic_deduplicator": {"embedding_key": "embedding"}}]
+    with page_of(browser, recipe_for(tmp_path, process, rows)) as page:
+        assert_equals_a_run(page, tmp_path)
+        assert (kept(page), page.text_content(".caveat")) == ("4", "")
+        box(page, 0, "min_value").fill("6")
+        assert (kept(page)[0], page.text_content(".caveat")) == ("≈", "estimate")
+        assert "which rows semantic_deduplicator keeps" in page.text_content(".remark[role=status]")
+
+
 def test_an_estimate_stays_within_the_rows_that_there_are(browser, tmp_path):
     rows = [{"n": n} for n in range(1000)]
     with page_of(
