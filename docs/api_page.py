@@ -54,20 +54,18 @@ class Export:
         return assignment_docstrings(statements_of(self.module)).get(name_of(self.node), "")
 
     @property
+    def kind(self) -> str:
+        if isinstance(self.node, Function | ast.ClassDef):
+            return "class" if isinstance(self.node, ast.ClassDef) else "function"
+        if self.name.islower():
+            return "object"
+        return "constant" if self.name.isupper() else "type"
+
+    @property
     def heading(self) -> str:
         """The name with its kind, which also keeps the anchors of `Stats` and `STATS` apart."""
-        if isinstance(self.node, Function | ast.ClassDef):
-            kind = "class" if isinstance(self.node, ast.ClassDef) else "function"
-        else:
-            kind = (
-                "constant"
-                if self.name.isupper()
-                else "type"
-                if self.name[0].isupper()
-                else "object"
-            )
         pack = self.package.partition(".")[2]
-        return f"{pack}.{self.name} ({kind})".lstrip(".")
+        return f"{pack}.{self.name} ({self.kind})".lstrip(".")
 
     @property
     def link(self) -> str:
