@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from dj_core.contracts.errors import UsageError, describe_error
 
@@ -46,20 +46,17 @@ class FormatExample:
     """A recipe's settings for the hooks, such as `read_options`."""
 
 
-E = TypeVar("E", Example, FormatExample)
-
-
 def examples_of(package: str) -> list[Example]:
     """Return the examples of ops and inter-vars in a package and its subpackages."""
-    return _listed_in(package, Example)
+    return [example for example in _listed_in(package) if isinstance(example, Example)]
 
 
 def format_examples_of(package: str) -> list[FormatExample]:
     """Return the examples of formats in a package and its subpackages."""
-    return _listed_in(package, FormatExample)
+    return [example for example in _listed_in(package) if isinstance(example, FormatExample)]
 
 
-def _listed_in(package: str, kind: type[E]) -> list[E]:
+def _listed_in(package: str) -> list[Example | FormatExample]:
     """They are in modules called `dj_examples`, or `dj_examples_NAME` as `dj pack add` writes."""
     folders = [Path(folder) for folder in getattr(import_module(package), "__path__", ())]
     return [
@@ -67,7 +64,6 @@ def _listed_in(package: str, kind: type[E]) -> list[E]:
         for folder in folders
         for file in sorted(folder.rglob(f"{EXAMPLES_MODULE}*.py"))
         for example in _read(".".join([package, *file.relative_to(folder).with_suffix("").parts]))
-        if isinstance(example, kind)
     ]
 
 

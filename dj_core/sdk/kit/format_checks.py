@@ -114,8 +114,8 @@ def reading(subject: FormatSubject) -> None:
     if expected and (difference := _lost(subject, expected, done.rows)):
         raise Failed(f"From {_reader(subject)}, {difference}", "mend it, or the example")
     for chunk in done.chunks:
-        if problem := _fault_in_lines(chunk) or _fault_in_records(chunk):
-            raise Failed(f"{_reader(subject)} gives {problem}.", "see Chunk and Records")
+        if fault := _fault_in_lines(chunk) or _fault_in_records(chunk):
+            raise Failed(f"{_reader(subject)} gives {fault}.", "see Chunk and Records")
 
 
 def _fault_in_lines(chunk: Chunk) -> str | None:

@@ -141,7 +141,8 @@ class FormatSubject:
     def file(self) -> Path:
         """The file to read: the example's, or else the one that the writer writes."""
         if self.example.file:
-            return Path(self._example_cache.made(self.example.file))
+            made: Any = self._example_cache.made(self.example.file)
+            return Path(made)
         if self.writer is None:
             raise Skipped(f"there is no file to read; {self.remedy}")
         return self.written.file

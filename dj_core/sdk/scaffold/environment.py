@@ -58,7 +58,7 @@ def _name_origins(project: Project, group: Any, modules: Iterable[Path]) -> None
             if origin.editable_folder:
                 source = tomlkit.inline_table()
                 source.update(path=origin.editable_folder, editable=True)
-                uv[tomlkit.key(["sources", name])] = source
+                uv.setdefault("sources", tomlkit.table().add(tomlkit.nl()))[name] = source
         else:
             continue
         listed.extras |= extras if name == ENGINE else set()
