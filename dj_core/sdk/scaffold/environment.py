@@ -58,7 +58,8 @@ def _name_origins(project: Project, group: Any, modules: Iterable[Path]) -> None
             if origin.editable_folder:
                 source = tomlkit.inline_table()
                 source.update(path=origin.editable_folder, editable=True)
-                uv.setdefault("sources", tomlkit.table().add(tomlkit.nl()))[name] = source
+                source.trivia.trail = "\n\n"
+                uv.setdefault("sources", tomlkit.table())[name] = source
         else:
             continue
         listed.extras |= extras if name == ENGINE else set()
