@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from dj_core import Block, DeviceService, Executor, Job, Part, RemoteRun, Stage, steps
 from dj_plugins.ray.cluster import connected
-from dj_plugins.ray.needs import Needs, Resources
+from dj_plugins.ray.needs import Needs, Resources, device_share
 
 if TYPE_CHECKING:
     from dj_plugins.ray.actors import ActorPool
@@ -77,7 +77,7 @@ class _RayRun(RemoteRun):
         if not (_has_gpus(nodes) if settings.device_workers is None else settings.device_workers):
             yield 0
             return
-        share = Needs.of(self.job.plan.body, True).num_gpus if _has_gpus(nodes) else 0
+        share = device_share(self.job.plan.body, nodes, settings.device_workers)
         most = min(
             settings.device_workers or math.inf, settings.np if self._is_capped else math.inf
         )

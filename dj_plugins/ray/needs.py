@@ -1,5 +1,6 @@
 """What a stage asks of the cluster."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -48,3 +49,13 @@ class Needs:
         }
         count = sum(map(min, zip(*fits.values(), strict=True)))
         return count, min(fits, key=lambda need: sum(fits[need]))
+
+
+def device_share(block: Block, nodes: Sequence[Resources], device_workers: int | None) -> float:
+    """The GPUs of one device worker: what the ops ask, or less so that `device_workers` fit."""
+    if not (gpus := sum(node.get("GPU", 0) for node in nodes)):
+        return 0
+    share = Needs.of(block, True).num_gpus
+    if device_workers and device_workers * share > gpus:
+        return 1 / math.ceil(device_workers / gpus)
+    return share

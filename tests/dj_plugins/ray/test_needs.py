@@ -1,7 +1,7 @@
 import pytest
 
 from dj_core import Pipeline
-from dj_plugins.ray.needs import Needs
+from dj_plugins.ray.needs import Needs, device_share
 from tests.support.ops import BytesFilter
 
 GB = 1 << 30
@@ -28,3 +28,9 @@ def test_what_a_stage_asks_for(ops, requests, room):
     needs = Needs.of(Pipeline(ops).recipe.plan.body, has_gpus=True)
     assert (needs.num_cpus, needs.num_gpus, needs.memory) == requests
     assert needs.room(NODES) == room
+
+
+@pytest.mark.parametrize(("asked", "share"), [(None, 1), (1, 1), (2, 1), (3, 0.5), (4, 0.5)])
+def test_as_many_device_workers_as_were_asked_for_share_the_gpus(asked, share):
+    block = Pipeline([Model()]).recipe.plan.body
+    assert (device_share(block, NODES, asked), device_share(block, NODES[1:], asked)) == (share, 0)
