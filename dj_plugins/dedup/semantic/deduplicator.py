@@ -61,6 +61,9 @@ def _unit_vector(value: Any, name: str) -> Vectors:
         vector = np.asarray(value, np.float64)
     except (TypeError, ValueError, OverflowError):
         vector = np.empty(0)
+    if vector.ndim == 2 and len(vector) == 1:
+        # An embedding mapper writes this for a list of one file.
+        vector = vector[0]
     if vector.ndim != 1 or not len(vector) or not np.isfinite(square := vector @ vector):
         raise FieldError(f"{name} is not a list of finite numbers")
     return (vector / np.sqrt(square) if square else vector).astype(np.float32)

@@ -65,6 +65,16 @@ def test_a_list_of_files_gives_a_list_of_vectors(models, images, videos):
     assert np.linalg.norm(both, axis=1) == pytest.approx([1, 1])
 
 
+def test_the_deduplicator_reads_the_embeddings_of_lists_of_one_file(models, images):
+    ops = [
+        {"image_embedding_mapper": {"hf_model": models.vit}},
+        {"semantic_deduplicator": {"embedding_key": "embedding", "threshold": 0.99999}},
+    ]
+    given = [images[:1], images[1:2], images[:1], images[:2]]
+    result = process(ops, [{"images": files} for files in given])
+    assert ([row["images"] for row in result.rows], len(result.errors)) == (given[:2], 1)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_is_used_and_stays_close(models, images, dtype):
     rows = [{"text": "a cat", "images": images[:3]}]
