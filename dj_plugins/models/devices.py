@@ -18,13 +18,21 @@ class Tensors(dict[str, Any]):
     """A model's input as torch tensors by name. It travels to a device worker without a copy."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_arrays, ({name: tensor.contiguous().numpy() for name, tensor in self.items()},)
+        return _from_arrays, ({name: _as_array(value) for name, value in self.items()},)
+
+
+def _as_array(value: Any) -> Any:
+    import torch
+
+    tensor = value.detach().cpu().contiguous()
+    # NumPy has no such type, so torch pickles it.
+    return tensor.clone() if tensor.dtype == torch.bfloat16 else tensor.numpy()
 
 
 def _from_arrays(arrays: Mapping[str, Any]) -> Tensors:
     import torch
 
-    return Tensors({name: torch.from_numpy(array) for name, array in arrays.items()})
+    return Tensors({name: torch.as_tensor(array) for name, array in arrays.items()})
 
 
 def stacked(inputs: Sequence[Mapping[str, Any]], device: Any, dtype: Dtype) -> Tensors:

@@ -43,7 +43,7 @@ class FrameEmbeddings(KeyedBySampling, UsesFrames, PicturePass[tuple[tuple[Embed
         return (self.pixels(frame.image(), source.name) for frame in source)
 
     def collect(self, row: Row, results: list[Embedding]) -> tuple[tuple[Embedding, ...], ...]:
-        return tuple(map(tuple, self.by_source(row, results)))
+        return tuple(map(tuple, self.by_source(results)))
 
 
 class TextEmbeddings(TextPass[Embedding]):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
-from weakref import WeakKeyDictionary
 
 from pydantic import Field, PositiveInt
 
-from dj_core import Batch, DeviceInterVar, Row, RowErrors
+from dj_core import Batch, DeviceInterVar, DjError, Row, RowErrors
 from dj_plugins.media import MediaError, Params, require
 from dj_plugins.models.checkpoints import Checkpoint, find
 from dj_plugins.models.devices import Dtype, Tensors, placed, share_cores, stacked, worker_device
@@ -172,21 +171,63 @@ class TextPass(ModelPass[T], Generic[T]):
         return dict(zip(distinct, self.run_model(tokens), strict=True))
 
 
-class PicturePass(FlipParams, ModelPass[T], Generic[T]):
+class _RowResults(list[Any]):
+    counts: list[int]
+    """How many of the results each of the row's sources has."""
+
+
+class SourcePass(ModelPass[T], Generic[T]):
+    """Runs a model on a row's files, each of which gives any number of inputs."""
+
+    abstract = True
+
+    def sources(self, row: Row) -> Sequence[Any]:
+        """Return the row's images, samples of frames or recordings."""
+        raise NotImplementedError(f"{self.entry_name} needs sources()")
+
+    def inputs(self, source: Any, row: Row) -> Iterable[Any]:
+        """Yield the model's inputs for one source, such as what `pixels` gives for each picture."""
+        raise NotImplementedError(f"{self.entry_name} needs inputs()")
+
+    def prepare(self, row: Row) -> Iterator[Any]:
+        counts: list[int] = []
+        self._counts.append(counts)
+        for source in self.sources(row):
+            counts.append(0)
+            for one_input in self.inputs(source, row):
+                counts[-1] += 1
+                yield one_input
+
+    def results_by_row(self, batch: Batch) -> tuple[list[list[Any]], dict[int, Exception]]:
+        self._counts.clear()
+        results, errors = super().results_by_row(batch)
+        # A subclass with a `prepare` of its own has no sources.
+        if len(self._counts) == len(results):
+            for at, counts in enumerate(self._counts):
+                results[at] = of_row = _RowResults(results[at])
+                of_row.counts = counts
+        return results, errors
+
+    def by_source(self, results: list[Any]) -> list[list[Any]]:
+        """Split the results that `collect` was given into a list for each of the row's sources."""
+        if not isinstance(results, _RowResults):
+            raise DjError(f"{self.entry_name} must give by_source() the list that collect() got")
+        remaining = iter(results)
+        return [list(islice(remaining, count)) for count in results.counts]
+
+    @cached_property
+    def _counts(self) -> list[list[int]]:
+        """For each row of this batch so far, the number of inputs of each source."""
+        return []
+
+
+class PicturePass(FlipParams, SourcePass[T], Generic[T]):
     """Runs a model on the pictures of many rows, holding few batches of them at a time.
 
     A subclass writes `sources` and `inputs`. `forward` gives embeddings unless it is overridden.
     """
 
     abstract = True
-
-    def sources(self, row: Row) -> Sequence[Any]:
-        """Return the row's images or samples of frames."""
-        raise NotImplementedError(f"{self.entry_name} needs sources()")
-
-    def inputs(self, source: Any, row: Row) -> Iterable[Any]:
-        """Yield the model's input for each picture of a source, such as what `pixels` gives."""
-        raise NotImplementedError(f"{self.entry_name} needs inputs()")
 
     def forward(self, inputs: Sequence[Any]) -> Sequence[Any]:
         return self.network.embed_pictures(inputs)
@@ -210,39 +251,9 @@ class PicturePass(FlipParams, ModelPass[T], Generic[T]):
         image = ImageOps.mirror(image) if self.horizontal_flip else image
         return self.network.pixels(ImageOps.flip(image) if self.vertical_flip else image)
 
-    def prepare(self, row: Row) -> Iterator[Any]:
-        for source in self.sources(row):
-            yield from self._counts.counted(source, self.inputs(source, row))
-
-    def by_source(self, row: Row, results: list[Any]) -> list[list[Any]]:
-        """Return a row's results in a list for each of its sources, for use in `collect`."""
-        return self._counts.split(self.sources(row), results)
-
     def results(self, batch: Batch) -> list[list[list[Any]]]:
         """Return the result for each picture, in lists by row and then by source."""
         results, errors = self.results_by_row(batch)
         if errors:
             raise RowErrors(errors)
-        return list(map(self.by_source, batch, results))
-
-    @cached_property
-    def _counts(self) -> "InputCounts":
-        return InputCounts()
-
-
-class InputCounts:
-    """Remembers how many inputs each file gave, so that a row's results can be split by file."""
-
-    def __init__(self) -> None:
-        self._counts: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
-
-    def counted(self, source: Any, inputs: Iterable[T]) -> Iterator[T]:
-        count = 0
-        for one_input in inputs:
-            count += 1
-            yield one_input
-        self._counts[source] = count
-
-    def split(self, sources: Iterable[Any], results: Iterable[T]) -> list[list[T]]:
-        remaining = iter(results)
-        return [list(islice(remaining, self._counts[source])) for source in sources]
+        return list(map(self.by_source, results))

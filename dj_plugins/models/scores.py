@@ -21,7 +21,7 @@ AESTHETICS = "shunk031/aesthetics-predictor-v2-sac-logos-ava1-l14-linearMSE"
 class ModelFilter(ModelParams, Filter):
     """A filter on the results of the model that its parameter `model_parameter` names."""
 
-    abstract = True
+    abstract: ClassVar[bool] = True
     model_parameter: ClassVar[str] = "hf_model"
 
     @property
@@ -69,7 +69,7 @@ def cosine(first: Embedding, second: Embedding) -> float:
 class SecondLabel(ModelFilter):
     """Scores by the probability of the second of a model's labels, whatever it is called."""
 
-    abstract = True
+    abstract: ClassVar[bool] = True
 
     def check_model(self, checkpoint: Checkpoint) -> None:
         suits = has_head(checkpoint, IMAGE_CLASSIFIER) and len(checkpoint.labels) > 1
@@ -80,7 +80,7 @@ class SecondLabel(ModelFilter):
 
 
 class Nsfw(SecondLabel):
-    abstract = True
+    abstract: ClassVar[bool] = True
     model_parameter = "hf_nsfw_model"
 
     hf_nsfw_model: str = Field(
@@ -96,7 +96,7 @@ class Nsfw(SecondLabel):
 
 
 class Watermark(SecondLabel):
-    abstract = True
+    abstract: ClassVar[bool] = True
     model_parameter = "hf_watermark_model"
 
     hf_watermark_model: str = Field(
@@ -109,7 +109,7 @@ class Watermark(SecondLabel):
 
 
 class Aesthetics(ModelFilter):
-    abstract = True
+    abstract: ClassVar[bool] = True
 
     hf_scorer_model: str = Field(
         default="",
@@ -135,7 +135,7 @@ class Aesthetics(ModelFilter):
 class Classifier(ModelFilter):
     """Scores by the probability of one label, as the pipelines of transformers work it out."""
 
-    abstract = True
+    abstract: ClassVar[bool] = True
     task: ClassVar[str] = IMAGE_CLASSIFIER
 
     hf_model: str = Field(description="The classifier, as a Hugging Face repository or a folder.")
@@ -184,7 +184,7 @@ class Classifier(ModelFilter):
 class Captioned(TokenParams, FlipParams, ModelFilter):
     """Gives one score to each chunk of the text, from the files that it is about."""
 
-    abstract = True
+    abstract: ClassVar[bool] = True
 
     text_key: Reads[str] = "text"
     min_score: float = Field(default=0.1, description="The lowest score that is kept.")
@@ -197,7 +197,7 @@ class Captioned(TokenParams, FlipParams, ModelFilter):
 class TextSimilarity(Captioned):
     """Scores a caption and a picture by the logit of a model such as CLIP, divided by 100."""
 
-    abstract = True
+    abstract: ClassVar[bool] = True
     model_parameter = "hf_clip"
     token_parameter: ClassVar[str]
 

@@ -13,7 +13,7 @@ from dj_plugins.media import Params
 from dj_plugins.models.devices import Tensors
 from dj_plugins.models.loading import CTC, is_whisper, quiet
 from dj_plugins.models.network import Floats
-from dj_plugins.models.passes import InputCounts, ModelParams, ModelPass
+from dj_plugins.models.passes import ModelParams, SourcePass
 from dj_plugins.models.precision import exact_inference
 
 WHISPER = "openai/whisper-base"
@@ -62,7 +62,7 @@ class SpeechParams(Params):
     )
 
 
-class AudioTranscripts(SpeechParams, UsesAudios, ModelPass[tuple[str, ...]]):
+class AudioTranscripts(SpeechParams, UsesAudios, SourcePass[tuple[str, ...]]):
     """What the model `hf_model` hears in each of a row's recordings, however long they are."""
 
     def preflight(self) -> None:
@@ -76,9 +76,8 @@ class AudioTranscripts(SpeechParams, UsesAudios, ModelPass[tuple[str, ...]]):
     def setup_device(self) -> None:
         _ = self.model, self.network.tokenizer
 
-    def prepare(self, row: Row) -> Iterator[Window]:
-        for audio in row[self.audios]:
-            yield from self._counts.counted(audio, self._windows(audio))
+    def sources(self, row: Row) -> Sequence[LoadedAudio]:
+        return row[self.audios]
 
     def input_shape(self, one_input: Window) -> Any:
         # Padding would change what a CTC model hears. Whisper's inputs all have one shape.
@@ -100,21 +99,17 @@ class AudioTranscripts(SpeechParams, UsesAudios, ModelPass[tuple[str, ...]]):
 
     def collect(self, row: Row, results: list[str]) -> tuple[str, ...]:
         # A window's text starts with a space if its language is written with them.
-        return tuple("".join(one).strip() for one in self._counts.split(row[self.audios], results))
+        return tuple("".join(one).strip() for one in self.by_source(results))
 
-    def _windows(self, audio: LoadedAudio) -> Iterator[Window]:
+    def inputs(self, source: LoadedAudio, row: Row) -> Iterator[Window]:
         extractor = self.network.feature_extractor
         rate = extractor.sampling_rate
-        for samples in windows(audio.blocks(rate, _WINDOW_SECONDS), rate):
+        for samples in windows(source.blocks(rate, _WINDOW_SECONDS), rate):
             if not np.isfinite(peak := np.abs(samples).max()):
-                raise audio.error("has samples that are not numbers; replace the file")
+                raise source.error("has samples that are not numbers; replace the file")
             if len(samples) >= _SHORTEST_SECONDS * rate and peak > _SILENT_PEAK:
                 features = extractor(samples, sampling_rate=rate, return_tensors="pt")
                 yield Window(Tensors(features), len(samples))
-
-    @cached_property
-    def _counts(self) -> InputCounts:
-        return InputCounts()
 
     @cached_property
     def _is_whisper(self) -> bool:

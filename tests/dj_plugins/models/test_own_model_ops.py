@@ -1,11 +1,13 @@
 """Ops as a stranger writes them, from exported names alone."""
 
+import pickle
+
 import pytest
 import torch
 
 from dj_core import Mapper, Shared
 from dj_plugins.image import UsesImages
-from dj_plugins.models import Tensors, TorchParams, TorchPass, exact_inference
+from dj_plugins.models import ImageEmbeddings, Tensors, TorchParams, TorchPass, exact_inference
 from tests.support.media import process
 
 pytestmark = pytest.mark.xdist_group("models")
@@ -37,3 +39,34 @@ def test_any_torch_module_on_pictures_of_different_shapes(images):
     assert len(rows) == 2
     for row in rows:
         assert row["colours"] == [pytest.approx(means, abs=1e-2) for means in row["plain"]]
+
+
+class Tiles(ImageEmbeddings):
+    """Its sources are made anew in each call, and give different numbers of inputs."""
+
+    def sources(self, row):
+        return [(image, copies) for copies, image in enumerate(row[self.images])]
+
+    def inputs(self, source, row):
+        image, copies = source
+        return [self.pixels(image.image(), image.name)] * copies
+
+    def compute_batch(self, batch):
+        return [list(map(len, of_row)) for of_row in self.results(batch)]
+
+
+def test_sources_may_be_any_objects(models, images):
+    class TileCounter(UsesImages, Mapper):
+        tiles = Shared(Tiles, hf_model=models.vit)
+
+        def process(self, row):
+            return {"tiles": row[self.tiles]}
+
+    given = [images[:3], ["missing.png"], [], images[:2]]
+    result = process([TileCounter()], [{"images": files} for files in given])
+    assert [row["tiles"] for row in result.rows] == [[0, 1, 2], [], [0, 1]]
+
+
+def test_tensors_of_any_type_travel():
+    sent = Tensors(half=torch.ones(2, dtype=torch.bfloat16), tracked=torch.ones(2).requires_grad_())
+    torch.testing.assert_close(pickle.loads(pickle.dumps(sent)), sent)
