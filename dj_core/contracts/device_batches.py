@@ -63,6 +63,7 @@ class Batcher:
     ) -> list[Any]:
         """Returns each item's result, or an `Unavailable` if the model fails on that item."""
         results: list[Any] = []
+        size_before = self.size
         while batch := items[len(results) : len(results) + self.size]:
             if not isinstance(done := _attempt(forward, batch), Unavailable):
                 results += done
@@ -74,6 +75,9 @@ class Batcher:
                     results += self.isolating(forward, half, may_repeat)
             else:
                 results += [done] * len(batch)
+                if is_out_of_memory(done.error):
+                    # This input fits in no batch, so it says nothing of their size.
+                    self.size = size_before
         return results
 
 

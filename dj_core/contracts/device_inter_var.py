@@ -54,8 +54,8 @@ class DeviceInterVar(InterVar[T], Generic[T]):
     """An inter-var that runs a model on a device, such as a GPU, while other processes feed it.
 
     Write `prepare`, `setup_device` and `forward`. The workers call `setup`, `prepare` and `collect`
-    on the CPU. A device worker calls `setup_device` and `forward`, so inputs and results must be
-    picklable. Where there are no device workers, each worker calls all five.
+    on the CPU. A device worker calls `setup`, `setup_device` and `forward`, so inputs and results
+    must be picklable. Where there are no device workers, each worker calls all five.
     """
 
     abstract = True
@@ -161,20 +161,31 @@ class DeviceInterVar(InterVar[T], Generic[T]):
 
     def _stream(self, inputs: Iterable[Any]) -> Iterator[Any]:
         """Yields the results in order. The next inputs are prepared while the device works."""
-        remaining = iter(inputs)
         earlier: list[tuple[list[int], Pending]] = []
-        for first in remaining:
+        try:
+            for sent in self._submit_windows(iter(inputs)):
+                yield from _in_order(earlier)
+                earlier = sent
+        except DjError:
+            raise
+        except Exception:
+            # The device worker may be waiting for these answers to be read.
+            _in_order(earlier)
+            raise
+        yield from _in_order(earlier)
+
+    def _submit_windows(self, inputs: Iterator[Any]) -> Iterator[list[tuple[list[int], Pending]]]:
+        """Submits the inputs that are sorted together, and yields their batches by position."""
+        for first in inputs:
             size = self.model_batch_size
             together = 1 if self.input_length(first) is None else _BATCHES_SORTED_TOGETHER
-            window = [first, *islice(remaining, size * together - 1)]
+            window = [first, *islice(inputs, size * together - 1)]
             sent = [
                 (places, self._submit([window[at] for at in places], group))
                 for places, group in batches_of(window, size, self.input_shape, self.input_length)
             ]
             del window
-            yield from _in_order(earlier)
-            earlier = sent
-        yield from _in_order(earlier)
+            yield sent
 
     def _submit(self, inputs: list[Any], group: Hashable) -> Pending:
         if self._is_remote and _connection:

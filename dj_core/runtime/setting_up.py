@@ -29,6 +29,15 @@ def _all_objects(owner: Component) -> list[InterVar[Any]]:
     return [found for inter_var in own for found in (inter_var, *_all_objects(inter_var))]
 
 
+def call_setup(component: Component) -> None:
+    if inspect.iscoroutinefunction(component.setup):
+        from dj_core.runtime.slow.event_loop import start
+
+        start(component.setup()).result()
+    else:
+        component.setup()
+
+
 def set_up(step: Step) -> None:
     for component in (*step.op.inter_vars, step.op):
         if _IS_SET_UP in vars(component):
@@ -36,12 +45,7 @@ def set_up(step: Step) -> None:
         try:
             if isinstance(component, DeviceInterVar):
                 component._start_loading()
-            if inspect.iscoroutinefunction(component.setup):
-                from dj_core.runtime.slow.event_loop import start
-
-                start(component.setup()).result()
-            else:
-                component.setup()
+            call_setup(component)
             if isinstance(component, DeviceInterVar):
                 _ = component.model_info
         except DjError:

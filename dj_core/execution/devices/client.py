@@ -85,10 +85,9 @@ class DeviceClient:
 
     def _start(self, name: str, request: Request) -> _Call:
         try:
-            frames = messages.encode(request)
+            frames = messages.encode_request(request)
         except Exception as error:
-            cause = describe_error(error)
-            raise DjError(f"what {name} prepares must be picklable: {cause}") from error
+            raise messages.unpicklable(f"what {name} prepares", error) from error
         self._follow_new_devices()
         self._calls[request.ticket] = call = _Call(name, request, request.alone)
         # A failure shows again when the answer is awaited.
@@ -108,7 +107,11 @@ class DeviceClient:
             return [result for single in call.singles for result in self._result(single)]
         assert call.reply is not None
         if call.reply.kind == "failed":
-            raise call.reply.value
+            error = call.reply.value
+            if isinstance(error, DjError) or call.request.inputs is None:
+                raise error
+            # A replacement could not load the model, and every further row would fail likewise.
+            raise DjError(f"{call.name} cannot start: {describe_error(error)}") from error
         return call.reply.value
 
     def _receive(self) -> None:
@@ -118,7 +121,10 @@ class DeviceClient:
             self.close()
             self._account_for_death()
             return
-        reply: Reply = messages.decode(frames)
+        try:
+            reply: Reply = messages.decode(frames)
+        except Exception as error:
+            raise messages.unpicklable("what a model returns", error) from error
         if (call := self._calls.get(reply.ticket)) is not None:
             call.reply = reply
         if reply.kind == "done":
@@ -174,8 +180,10 @@ class DeviceClient:
                     raise DjError("no device worker answers. The same command continues the run.")
                 time.sleep(_RETRY_SECONDS)
         self._socket.settimeout(None)
-        for call in self._open_calls():
-            messages.send(self._socket, messages.encode(call.request))
+        # If it dies on one of the first, its word of that must still be read.
+        with suppress(OSError):
+            for call in self._open_calls():
+                messages.send(self._socket, messages.encode_request(call.request))
         return self._socket
 
     def _follow_new_devices(self) -> None:

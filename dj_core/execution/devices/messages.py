@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 import numpy as np
 
+from dj_core.contracts.errors import DjError, describe_error
+
 WORK, USAGE = b"w", b"u"
 """After the run's key, a connection sends one of these to say what it is for."""
 
@@ -32,8 +34,8 @@ class Request(NamedTuple):
 
 class Reply(NamedTuple):
     ticket: int
-    kind: Literal["loading", "running", "done", "failed"]
-    """The first two tell a worker that its request is to blame if the device worker now dies."""
+    kind: Literal["loading", "loaded", "running", "done", "failed"]
+    """After `loading` or `running`, the request is to blame if the device worker dies."""
     value: Any = None
 
 
@@ -46,6 +48,18 @@ def encode(message: Any) -> Frames:
 
 def decode(frames: Frames) -> Any:
     return pickle.loads(frames[0], buffers=frames[1:])
+
+
+def encode_request(request: Request) -> Frames:
+    """The inter-var comes first and apart, as loading it may define the types of the inputs."""
+    return [
+        memoryview(pickle.dumps((request.ticket, request.inter_var))),
+        *encode(request._replace(inter_var=b"")),
+    ]
+
+
+def unpicklable(what: str, error: Exception) -> DjError:
+    return DjError(f"{what} must be picklable: {describe_error(error)}")
 
 
 def send(connection: socket.socket, frames: Frames) -> None:

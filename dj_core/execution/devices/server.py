@@ -13,7 +13,8 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
+from weakref import WeakSet
 
 from dj_core.contracts.device_batches import breaks_device
 from dj_core.contracts.device_inter_var import DeviceInterVar
@@ -23,6 +24,7 @@ from dj_core.contracts.worker import Worker, set_current_worker
 from dj_core.execution.devices import messages
 from dj_core.execution.devices.messages import Frames, Reply, Request
 from dj_core.execution.process_group import die_with
+from dj_core.runtime.setting_up import call_setup
 
 _SECONDS_BEFORE_RESTART = 0.05
 
@@ -38,10 +40,15 @@ class DeviceUsage:
     """From the start of its first batch to the end of its last."""
 
 
-def supervise(listener: socket.socket, key: bytes, worker: Worker, parent: int) -> NoReturn:
+def supervise(
+    listener: socket.socket, key: bytes, worker: Worker, parent: int, directory: str
+) -> NoReturn:
     """Serves in a child process, and replaces it when it dies. The address stays the same."""
     die_with(parent)
     set_current_worker(worker)
+    # A model may have a relative path. The workers report a directory that a machine lacks.
+    with suppress(OSError):
+        os.chdir(directory)
     while True:
         if not (child := os.fork()):
             try:
@@ -65,9 +72,9 @@ class _Client:
     def reply(self, reply: Reply, at_once: bool = False) -> None:
         try:
             frames = messages.encode(reply)
-        except (pickle.PicklingError, TypeError, AttributeError) as error:
-            problem = f"what a model returns must be picklable: {describe_error(error)}"
-            frames = messages.encode(Reply(reply.ticket, "failed", DjError(problem)))
+        except Exception as error:
+            problem = messages.unpicklable("what a model returns", error)
+            frames = messages.encode(Reply(reply.ticket, "failed", problem))
         self._outbox.put(frames)
         if at_once:
             self._outbox.join()
@@ -80,7 +87,10 @@ class _Client:
             self._outbox.task_done()
 
 
-_Waiting = tuple[_Client, Request]
+class _Waiting(NamedTuple):
+    client: _Client
+    request: Request
+    inter_var: DeviceInterVar[Any]
 
 
 class _Server:
@@ -89,6 +99,7 @@ class _Server:
     def __init__(self, listener: socket.socket, key: bytes) -> None:
         self._listener, self._key = listener, key
         self._inbox: queue.SimpleQueue[tuple[_Client, Frames]] = queue.SimpleQueue()
+        self._connections: WeakSet[socket.socket] = WeakSet()
         self._waiting: list[_Waiting] = []
         self._by_pickle: dict[bytes, DeviceInterVar[Any]] = {}
         self._loaded: dict[DeviceInterVar[Any], DeviceInterVar[Any]] = {}
@@ -96,18 +107,24 @@ class _Server:
 
     def serve(self) -> NoReturn:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        os.register_at_fork(after_in_child=self._close_connections)
         threading.Thread(target=self._accept, daemon=True).start()
         while True:
             while not (self._waiting and self._inbox.empty()):
-                client, frames = self._inbox.get()
-                self._waiting.append((client, messages.decode(frames)))
-            if not (first := self._waiting.pop(0))[0].is_gone:
+                self._admit(*self._inbox.get())
+            if not (first := self._waiting.pop(0)).client.is_gone:
                 self._answer(first)
                 sys.stdout.flush()
+
+    def _close_connections(self) -> None:
+        """Were a model's child process to keep them open, no worker would notice a death."""
+        for connection in self._connections:
+            connection.close()
 
     def _accept(self) -> None:
         while True:
             connection, _ = self._listener.accept()
+            self._connections.add(connection)
             threading.Thread(target=self._read, args=(connection,), daemon=True).start()
 
     def _read(self, connection: socket.socket) -> None:
@@ -128,31 +145,47 @@ class _Server:
         if client is not None:
             client.is_gone = True
 
-    def _answer(self, first: _Waiting) -> None:
-        merged = [first]
+    def _admit(self, client: _Client, frames: Frames) -> None:
+        """Loads a request's model if it is new, and puts the request in the queue."""
+        ticket, pickled = pickle.loads(frames[0])
         try:
-            inter_var = self._load(*first)
-            if first[1].inputs is None:
-                first[0].reply(Reply(first[1].ticket, "done", inter_var._local_info))
-                return
-            merged += self._take_alike(first[1], inter_var)
-            results = iter(self._run(inter_var, merged))
+            inter_var = self._load(client, ticket, pickled)
         except Exception as error:
-            for client, request in merged:
+            client.reply(Reply(ticket, "failed", _sendable(error)))
+            return
+        try:
+            self._waiting.append(_Waiting(client, messages.decode(frames[1:]), inter_var))
+        except Exception as error:
+            problem = messages.unpicklable(f"what {inter_var.entry_name} prepares", error)
+            client.reply(Reply(ticket, "failed", problem))
+
+    def _load(self, client: _Client, ticket: int, pickled: bytes) -> DeviceInterVar[Any]:
+        if pickled not in self._by_pickle:
+            client.reply(Reply(ticket, "loading"), at_once=True)
+            inter_var: DeviceInterVar[Any] = pickle.loads(pickled)
+            if inter_var not in self._loaded:
+                # `forward` then finds what it would in a run without device workers.
+                call_setup(inter_var)
+                _ = inter_var._local_info
+            self._by_pickle[pickled] = self._loaded.setdefault(inter_var, inter_var)
+            client.reply(Reply(ticket, "loaded"), at_once=True)
+        return self._by_pickle[pickled]
+
+    def _answer(self, first: _Waiting) -> None:
+        if first.request.inputs is None:
+            first.client.reply(Reply(first.request.ticket, "done", first.inter_var._local_info))
+            return
+        merged = [first, *self._take_alike(first.request, first.inter_var)]
+        try:
+            results = iter(self._run(first.inter_var, merged))
+        except DjError as error:
+            for client, request, _ in merged:
                 client.reply(Reply(request.ticket, "failed", _sendable(error)))
             return
-        for client, request in merged:
+        for client, request, _ in merged:
             own = list(islice(results, len(request.inputs or ())))
-            client.reply(Reply(request.ticket, "done", own))
-
-    def _load(self, client: _Client, request: Request) -> DeviceInterVar[Any]:
-        if request.inter_var not in self._by_pickle:
-            client.reply(Reply(request.ticket, "loading"), at_once=True)
-            inter_var: DeviceInterVar[Any] = pickle.loads(request.inter_var)
-            if inter_var not in self._loaded:
-                _ = inter_var._local_info
-            self._by_pickle[request.inter_var] = self._loaded.setdefault(inter_var, inter_var)
-        return self._by_pickle[request.inter_var]
+            # Were it still unsent at a death on the next request, this one would be blamed.
+            client.reply(Reply(request.ticket, "done", own), at_once=request.alone)
 
     def _take_alike(self, first: Request, inter_var: DeviceInterVar[Any]) -> list[_Waiting]:
         """Fills a small batch with other waiting requests. It never waits for more to come."""
@@ -160,8 +193,7 @@ class _Server:
         taken: list[_Waiting] = []
         left: list[_Waiting] = []
         for waiting in self._waiting:
-            other = waiting[1]
-            is_same_model = self._by_pickle.get(other.inter_var) is inter_var
+            other, is_same_model = waiting.request, waiting.inter_var is inter_var
             is_alike = is_same_model and not other.alone and other.group == first.group
             if is_alike and other.inputs and len(other.inputs) <= room:
                 taken.append(waiting)
@@ -172,12 +204,12 @@ class _Server:
         return taken
 
     def _run(self, inter_var: DeviceInterVar[Any], merged: list[_Waiting]) -> list[Any]:
-        inputs = [one for _, request in merged for one in request.inputs or ()]
-        for client, request in merged:
+        inputs = [one for waiting in merged for one in waiting.request.inputs or ()]
+        for client, request, _ in merged:
             client.reply(Reply(request.ticket, "running"), at_once=request.alone)
         start = time.perf_counter()
         # The signal ends the process, even in native code, and the workers then find the row.
-        signal.setitimer(signal.ITIMER_REAL, merged[0][1].timeout or 0)
+        signal.setitimer(signal.ITIMER_REAL, merged[0].request.timeout or 0)
         try:
             results = inter_var._forward_here(inputs)
         finally:

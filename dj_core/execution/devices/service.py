@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -32,6 +33,7 @@ class DeviceService:
     _folder: Path
     """Each device worker leaves a file with its address here."""
     _key: bytes = field(default_factory=lambda: os.urandom(32), repr=False)
+    _directory: str = field(default_factory=os.getcwd)
 
     @contextmanager
     def serving(self, worker: Worker, host: str | None = None, name: str = "") -> Iterator[None]:
@@ -43,18 +45,21 @@ class DeviceService:
         from dj_core.execution.devices.server import supervise
 
         with ExitStack() as stack:
-            if host is None:
+            if host is not None:
+                address: Address = host, 0
+            elif sys.platform == "linux":
+                # A name in the abstract namespace is no file, so a killed run leaves nothing.
+                address = f"\0dj-device-{os.urandom(16).hex()}"
+            else:
                 # The path of a socket must be short, and TMPDIR may be long.
                 private = stack.enter_context(TemporaryDirectory(prefix="dj-", dir="/tmp"))
-                address: Address = f"{private}/device"
-            else:
-                address = host, 0
+                address = f"{private}/device"
             with _socket_for(address) as listener, script_hidden():
                 listener.bind(address)
                 listener.listen(_BACKLOG)
                 process = multiprocessing.get_context("spawn").Process(
                     target=supervise,
-                    args=(listener, self._key, worker, os.getpid()),
+                    args=(listener, self._key, worker, os.getpid(), self._directory),
                     name=f"dj-device-{worker.rank}",
                 )
                 process.start()
