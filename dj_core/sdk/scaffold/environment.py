@@ -64,8 +64,9 @@ def _name_origins(project: Project, group: Any, modules: Iterable[Path]) -> None
             continue
         listed.extras |= extras if name == ENGINE else set()
         group[at] = str(listed)
+    is_unknown = any(_position_of(name, group) is None for name in origins)
     # These extras bring a library of which each machine needs its own build.
-    if None in origins.values() or not extras.isdisjoint(template["_extras_by_machine"]):
+    if is_unknown or not extras.isdisjoint(template["_extras_by_machine"]):
         uv["managed"] = False
     project.save()
 
