@@ -4,19 +4,18 @@
 
 The shards are made once, in FOLDER, as img2dataset would write them. Both sides use two processes,
 and must keep the same samples. Only ours waits until its output is on the disk. Resizing, which
-takes long, is timed once. Ten times the input is ten links to each shard, and its output
-needs some 8 GB in the temporary folder.
+takes long, is timed once. Ten times the input is ten links to each shard, and its output needs
+some 8 GB in the temporary folder.
 """
 
 import argparse
 import io
 import json
-import os
-import statistics
-import subprocess
+import resource
 import sys
 import tarfile
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from multiprocessing import Pool
 from pathlib import Path
@@ -28,6 +27,7 @@ from timing import DJ_RUN, medians, timed
 SHARD_PICTURES = 1000
 SIZES = [(640, 480), (500, 375), (375, 500), (800, 533), (600, 600), (300, 300), (320, 213)]
 WORDS = ["red", "old", "wooden", "harbour", "street", "dog", "garden", "near", "the", "with", "a"]
+SETTINGS = {"np": 2, "image_key": "jpg", "text_keys": "txt"}
 OPS = {
     "filter": {"image_shape_filter": {"min_width": 320, "min_height": 320}},
     "resize": {"image_resize_mapper": {"max_side": 256, "quality": 90}},
@@ -84,18 +84,17 @@ def linked(shards: list[Path], folder: Path) -> Path:
     return folder
 
 
-def command(job: str, source: Path, output: list[str], *more: str) -> list[str]:
+def command(job: str, source: Path, output: list[str]) -> list[str]:
     recipe = source.with_name(f"{job}.yaml")
-    settings = {"np": 2, "image_key": "jpg", "text_keys": "txt", "process": [OPS[job]]}
-    recipe.write_text(json.dumps(settings))
-    return [*DJ_RUN, str(recipe), "--dataset_path", str(source), *output, *more]
+    recipe.write_text(json.dumps({**SETTINGS, "process": [OPS[job]]}))
+    return [*DJ_RUN, str(recipe), "--dataset_path", str(source), *output]
 
 
-def contents(run: list[str]) -> list[tuple[str, object]]:
+def contents(arguments: list[str]) -> list[tuple[str, object]]:
     """Returns each member that a command writes, with the size of a picture or else its bytes."""
     found: list[tuple[str, object]] = []
     with tempfile.TemporaryDirectory() as folder:
-        timed(run, Path(folder))
+        timed(arguments, Path(folder))
         for path in sorted(Path(folder).rglob("*.tar")):
             with tarfile.open(path) as shard:
                 for member in shard:
@@ -125,43 +124,44 @@ def compare(job: str, source: Path, trial: Path, runs: int) -> None:
         print(f"| {name} | {timing} | {'' if name in peers else ratios} |")
 
 
-def cpu_seconds(run: list[str]) -> tuple[float, float, int]:
-    """Returns the CPU time of a run's first process and of all, and the largest one's memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        process = subprocess.Popen(
-            run, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        ticks = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{' '.join(run)} failed")
-    driver = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-    return driver, usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
+def cpu_seconds(source: Path, one_sample: Path) -> np.ndarray:
+    """Returns the CPU time of the driver and of the workers, less that of a run on one sample.
+
+    The runs share a process, because the time of its imports varies by more than its work takes.
+    """
+    from dj_core import load_recipe, run
+
+    def so_far() -> np.ndarray:
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return np.array([usage.ru_utime + usage.ru_stime for usage in usages])
+
+    def measured(path: Path) -> np.ndarray:
+        with tempfile.TemporaryDirectory() as out:
+            recipe = {**SETTINGS, "process": [OPS["filter"]], "dataset_path": str(path)}
+            before = so_far()
+            run(load_recipe(recipe, {"export_path": f"{out}/res", "export_per_file": True}))
+            return so_far() - before
+
+    start_up = np.median([measured(one_sample) for _ in range(5)], axis=0)
+    return measured(source) - start_up
 
 
-def scale(shards: list[Path], folder: Path, runs: int) -> None:
-    """Start-up, which is the same run on one sample, is taken off both CPU times."""
-    (folder / "one").mkdir()
-    with tarfile.open(shards[0]) as shard, tarfile.open(folder / "one/0.tar", "w") as one:
+def scale(shards: list[Path], folder: Path) -> None:
+    with tarfile.open(shards[0]) as shard, tarfile.open(folder / "one.tar", "w") as one:
         for member in shard.getmembers()[:3]:
             one.addfile(member, shard.extractfile(member))
-
-    def measured(source: Path, times: int) -> list[float]:
-        run = command("filter", source, OUTPUTS["a shard for each"])
-        results = [cpu_seconds(run) for _ in range(times)]
-        return [statistics.median(column) for column in zip(*results, strict=True)]
-
-    start_driver, start_total, _ = measured(folder / "one", 2 * runs)
     print("\n| Pictures filtered | CPU time | Driver's share | Largest process |")
     print("| --- | --- | --- | --- |")
     for copies in (1, 10):
         source = linked(shards * copies, folder / f"times-{copies}")
-        driver, total, memory = measured(source, 2 * runs if copies == 1 else 1)
-        share = (driver - start_driver) / (total - start_total)
-        pictures = copies * len(shards) * SHARD_PICTURES
-        print(f"| {pictures:,} | {total:.1f} s | {share:.1%} | {memory / 1e6:.0f} MB |")
+        # This process must stay small: a command's peak memory starts from that of its parent.
+        with ProcessPoolExecutor(1) as apart:
+            driver, workers = apart.submit(cpu_seconds, source, folder / "one.tar").result()
+        with tempfile.TemporaryDirectory() as out:
+            timing = timed(command("filter", source, OUTPUTS["a shard for each"]), Path(out))
+        pictures, total = copies * len(shards) * SHARD_PICTURES, driver + workers
+        memory = f"{timing.peak_memory / 1e6:.0f} MB"
+        print(f"| {pictures:,} | {total:.1f} s | {driver / total:.1%} | {memory} |")
 
 
 def main() -> None:
@@ -186,7 +186,7 @@ def main() -> None:
             if arguments.only in (None, job):
                 compare(job, source, trial, arguments.runs)
         if arguments.only in (None, "scale"):
-            scale(shards, Path(name), arguments.runs)
+            scale(shards, Path(name))
 
 
 if __name__ == "__main__":
