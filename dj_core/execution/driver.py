@@ -23,7 +23,6 @@ from dj_core.execution.output.export import is_folder_format
 from dj_core.execution.output.file_tasks import RemoveFiles
 from dj_core.execution.output.file_workers import FileWorkers
 from dj_core.execution.output.flushing import BackgroundFlush
-from dj_core.execution.output.in_place import ROWS_FILE
 from dj_core.execution.output.parts import Part
 from dj_core.execution.output.rejects import write_rejects
 from dj_core.execution.plain_class import plain_class
@@ -243,7 +242,7 @@ class Driver:
             job.ledger.timeline.stage(block),
             closing(ProgressBar(job.progress, total, in_bytes=task_count is None)) as bar,
             self._pool.queue(block, self._setup, usage) as queue,
-            closing(BackgroundFlush(self._setup.scratch / ROWS_FILE)) as flush,
+            closing(BackgroundFlush()) as flush,
         ):
             budget = job.recipe.settings.budget
             watch = CallWatch(self._calls_folder, bar, budget) if has_slow_calls(block) else None
@@ -254,7 +253,8 @@ class Driver:
                     raise result.error
                 self._record(result)
                 bar.advance(result.size)
-                flush.add(sum(written.size for written in result.checksums))
+                for name, size in result.output_sizes().items():
+                    flush.add(self._setup.scratch / name, size)
                 results.append(result)
             if watch:
                 watch.finish()

@@ -12,6 +12,7 @@ import cloudpickle
 import xxhash
 
 from dj_core.execution.deciding.stored import SpooledBatch
+from dj_core.execution.output.in_place import ROWS_FILE
 from dj_core.execution.output.parts import Part
 from dj_core.execution.scratch import TaskFiles, load, pickled, write_whole
 from dj_core.execution.tasks import WorkerSetup
@@ -58,6 +59,14 @@ class TaskResult:
     spooled: list[SpooledBatch] = field(default_factory=list)
     file_sizes: dict[str, int] = field(default_factory=dict)
     checksums: list[Checksum] = field(default_factory=list)
+    has_outputs: bool = False
+    """Whether its parts are whole output files."""
+
+    def output_sizes(self) -> dict[str, int]:
+        """The bytes that it wrote to each scratch file that is to be published as it is."""
+        if self.has_outputs:
+            return {part.rows.name: self.file_sizes[part.rows.name] for part in self.parts}
+        return {ROWS_FILE: sum(written.size for written in self.checksums)}
 
     def file(self, suffix: str) -> str | None:
         """The name of one of its scratch files, if it wrote that."""

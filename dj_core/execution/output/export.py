@@ -65,6 +65,10 @@ def _encoder_for(destination: Destination, registry: Registry) -> PartEncoder:
     )
     # Shards are cut before they are compressed, and a zstd file must be a single batch.
     compresses_parts = concatenates and not limit and destination.codec != "zstd"
+    is_per_file = settings.export_per_file and destination.is_local
+    is_linked = (
+        is_per_file and isinstance(writer, ArchiveWriter) and not (limit or destination.codec)
+    )
     return PartEncoder(
         writer,
         settings.keep_stats_in_res_ds,
@@ -74,7 +78,7 @@ def _encoder_for(destination: Destination, registry: Registry) -> PartEncoder:
         concatenates,
         destination.codec if compresses_parts else None,
         Splitter.of(settings) if settings.export_split else None,
-        settings.export_per_file and destination.is_local and not (limit or destination.codec),
+        is_linked,
     )
 
 

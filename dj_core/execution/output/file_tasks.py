@@ -4,7 +4,7 @@ import logging
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from dj_core.contracts.errors import DjError, RowErrors, describe_error
 from dj_core.contracts.formats import Writer
 from dj_core.execution.output.extents import Extent, Extents
+from dj_core.execution.output.flushing import BackgroundFlush
 from dj_core.execution.plain_class import plain_class
 from dj_core.execution.scratch import flush_to_disk, naming, start_flushing
 from dj_core.execution.tasks import Task, TaskContext
@@ -97,20 +98,22 @@ class Concatenate(FileWork):
     def do(self) -> list[Draft]:
         if self.options.codec or not self._link():
             with self.options.open(self.draft) as out:
-                for extent in self.extents:
-                    if self.options.is_durable and not self.options.codec:
-                        self._copy_and_flush(extent, out)
-                    else:
+                if self.options.is_durable and not self.options.codec:
+                    self._copy_and_flush(out)
+                else:
+                    for extent in self.extents:
                         extent.copy_to(out)
         return [finished(self.draft, self.options.is_durable)]
 
-    def _copy_and_flush(self, extent: Extent, out: BinaryIO) -> None:
+    def _copy_and_flush(self, out: BinaryIO) -> None:
         """The disk writes each stretch while the next is copied."""
-        for done in range(0, extent.size, _FLUSH_BYTES):
-            size, start = min(_FLUSH_BYTES, extent.size - done), out.tell()
-            Extent(extent.path, extent.offset + done, size).copy_to(out)
-            if 8 * size > _FLUSH_BYTES:
-                start_flushing(self.draft, start, size)
+        with closing(BackgroundFlush()) as flush:
+            for path, offset, total in self.extents:
+                for done in range(0, total, _FLUSH_BYTES):
+                    Extent(path, offset + done, size := min(_FLUSH_BYTES, total - done)).copy_to(
+                        out
+                    )
+                    flush.add(Path(self.draft), size)
 
     def _link(self) -> bool:
         """A file that is already whole is given a second name, and is not written again."""

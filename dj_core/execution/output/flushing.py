@@ -12,24 +12,33 @@ _BYTES_BETWEEN_FLUSHES = 16 << 20
 class BackgroundFlush:
     """The system reports a failed write to one flush only, so each one's error is raised here."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self) -> None:
+        self._paths: set[Path] = set()
         self._thread = ThreadPoolExecutor(1)
         self._last: Future[None] | None = None
         self._unflushed = 0
 
-    def add(self, size: int) -> None:
+    def add(self, path: Path, size: int) -> None:
+        """Notes that so many bytes have been written to a file."""
+        if size:
+            self._paths.add(path)
         self._unflushed += size
         if self._unflushed >= _BYTES_BETWEEN_FLUSHES and (self._last is None or self._last.done()):
             self._check()
-            self._unflushed, self._last = 0, self._thread.submit(flush_to_disk, self._path)
+            self._last = self._thread.submit(_flush_all, self._paths)
+            self._unflushed, self._paths = 0, set()
 
     def close(self) -> None:
         self._thread.shutdown()
         self._check()
 
     def _check(self) -> None:
-        # Tasks that could not write in place have written elsewhere.
+        if self._last is not None:
+            self._last.result()
+
+
+def _flush_all(paths: set[Path]) -> None:
+    for path in paths:
+        # A task that is tried again starts its files anew.
         with suppress(FileNotFoundError):
-            if self._last is not None:
-                self._last.result()
+            flush_to_disk(path)

@@ -27,7 +27,10 @@ class PartFiles:
     def __init__(
         self, setup: WorkerSetup, progress: TaskProgress, number: int, has_whole_files: bool
     ) -> None:
-        self._has_whole_files = has_whole_files
+        encoder = setup.encoder
+        progress.result.has_outputs = bool(
+            has_whole_files and encoder and encoder.links_whole_files
+        )
         self._setup = setup
         self._progress = progress
         self._number = number
@@ -101,7 +104,7 @@ class PartFiles:
         rows = files.append(f"{number}.rows", part.rows, *(row for _, row in part.named_rows))
         if index := [(name, len(row)) for name, row in part.named_rows]:
             files.append(f"{number}{INDEX_SUFFIX}", pickled(index))
-            if self._has_whole_files and self._setup.encoder.links_whole_files:
+            if self._progress.result.has_outputs:
                 start_flushing(files.scratch / rows[0], rows[1], files.sizes[rows[0]] - rows[1])
         self._add(part, rows, files.append(f"{number}.stats", part.stats))
 
