@@ -38,6 +38,9 @@ _SUFFIXES = {
 """The containers that a new file can keep."""
 
 _MUXERS = {"aac": "adts", "mov": "mp4"}
+# The brand tells an audio file from a video, for whoever has to name it by its first bytes.
+_MUXER_OPTIONS = {"wav": {"rf64": "auto"}, "mov": {"brand": "M4A "}}
+_HOLD_EMPTY_SOUNDS = ("aiff", "flac", "wav")
 _ENCODERS = {"aac": "aac", "alac": "alac", "flac": "flac", "mp3": "libmp3lame", "opus": "libopus"}
 _OPUS_RATE = 48_000  # Decoders give this rate, whichever was encoded.
 _MP3_QUALITY = {"flags": "+qscale", "global_quality": "236"}  # LAME's -V 2.
@@ -120,7 +123,7 @@ class AudioEncoder:
 
         container, encoder = self._encoding.container, self._encoding.encoder
         # Without `bitexact`, some containers get random numbers, so that no two runs agree.
-        options = {"fflags": "+bitexact"} | ({"rf64": "auto"} if container == "wav" else {})
+        options = {"fflags": "+bitexact", **_MUXER_OPTIONS.get(container, {})}
         muxer = _MUXERS.get(container, container)
         with av.open(file, "w", muxer, container_options=options) as target:
             quality = dict(_MP3_QUALITY) if encoder == "libmp3lame" else {}
@@ -141,6 +144,11 @@ class AudioEncoder:
                 frame.pts, written = written, written + len(block)
                 target.mux(stream.encode(frame))
             target.mux(stream.encode())
+        if not written and container not in _HOLD_EMPTY_SOUNDS:
+            raise self._source.error(
+                "gives no samples, and an empty file of this format cannot be read; "
+                "drop it with audio_duration_filter, or set format: wav"
+            )
 
 
 def named_format(audio: LoadedAudio) -> str:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from typing import Any, Literal, Self
 
 from dj_core import DictRecords, RowErrors, Rows, Settings, decode_json, is_missing
@@ -38,12 +39,22 @@ _MEDIA = {
     rb"fLaC": ("flac",),
     rb"OggS": ("ogg", "opus", "oga", "ogv"),
     rb"ID3[\2-\4]|\xff[\xe2\xe3\xf2\xf3\xfa\xfb]": ("mp3",),
+    rb"\xff[\xf0\xf1\xf8\xf9]": ("aac",),
+    rb"FORM....AIF[FC]": ("aiff", "aif", "aifc"),
+    rb"....ftypM4A ": ("m4a", "mp4", "m4b"),
+    rb"....ftypqt  ": ("mov", "mp4"),
     rb"....ftyp": ("mp4", "m4a", "m4v", "mov"),
     rb"\x1a\x45\xdf\xa3.{,40}webm": ("webm",),
     rb"\x1a\x45\xdf\xa3": ("mkv", "mka"),
     rb"RIFF....AVI ": ("avi",),
 }
-_MEDIA_EXTENSIONS = frozenset(name for names in _MEDIA.values() for name in names)
+# The media ops read these formats, and write their results in others.
+_CONVERTED = (
+    *("ppm", "pgm", "pbm", "pnm", "jp2", "j2k", "tga", "ico", "psd", "pcx", "dds", "qoi"),
+    *("au", "caf", "w64", "sph", "wma", "ac3", "amr", "mp2", "ape", "wv", "spx"),
+    *("ts", "mts", "m2ts", "mpg", "mpeg", "vob", "flv", "wmv", "asf", "3gp", "mxf", "y4m"),
+)
+_MEDIA_EXTENSIONS = frozenset(chain(_CONVERTED, *_MEDIA.values()))
 
 
 class UndecodableMember(bytes):
@@ -102,10 +113,13 @@ class Encoder:
     non_finite: str
 
     def members(self, field: str, value: Any) -> Iterator[tuple[str, str, bytes]]:
-        """Yields the field, extension and bytes of a new value: a list of files gives several."""
-        if isinstance(value, list | tuple) and any(held_bytes(item) is not None for item in value):
-            for number, item in enumerate(value):
-                yield from self.members(f"{field}.{number}", item)
+        """Yields the field, extension and bytes of a new value.
+
+        A list or an object that has files in it, at any depth, gives a member for each part.
+        """
+        if held_bytes(value) is None and _has_files(value):
+            for name, part in value.items() if isinstance(value, Mapping) else enumerate(value):
+                yield from self.members(f"{field}.{name}", part)
         elif value is not None and not is_missing(value):
             extension = _NOT_IN_AN_EXTENSION.sub("_", field.lower()).strip("_.") or "field"
             if (data := held_bytes(value)) is not None:
@@ -152,6 +166,14 @@ def held_bytes(value: Any) -> bytes | None:
     if isinstance(value, Mapping) and value.keys() <= {"bytes", "path"}:
         value = value.get("bytes")
     return bytes(value) if isinstance(value, _BYTES) else None
+
+
+def _has_files(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_has_files, value))
+    if isinstance(value, Mapping):
+        return any(map(_has_files, value.values()))
+    return isinstance(value, _BYTES)
 
 
 def truthful_extension(extension: str, old: bytes, new: bytes) -> str:

@@ -39,7 +39,9 @@ class _Draft:
             raise Unwritable("the row has no field that is not null, and a sample needs a member")
         taken = {extension.lower() for _, extension, _, stored in self.members if stored}
         if len({field for field, *_ in self.members}) < len(self.members):
-            raise Unwritable("a list of files is written as NAME.0 and so on, which the row has")
+            raise Unwritable(
+                "files inside a field are written as FIELD.PART, which the row has too"
+            )
         members = []
         for field, extension, data, stored in self.members:
             if stored is None:

@@ -11,6 +11,7 @@ import pytest
 from dj_core import Pipeline, UsageError
 from dj_plugins.media import tone, write_wave
 from tests.support.media import process
+from tests.support.shards import members_of, packed
 
 SPLIT, RESAMPLE = "audio_split_by_silence_mapper", "audio_resample_mapper"
 
@@ -212,3 +213,31 @@ def test_a_compressed_wav_file_becomes_a_plain_one(tmp_path):
     pieces = [read(piece) for piece in made(SPLIT, path)]
     assert [piece[2] for piece in pieces] == ["pcm_s16le"] * 2
     assert np.array_equal(np.concatenate([piece[0] for piece in pieces]), read(path)[0])
+
+
+@pytest.mark.parametrize("format", ["mp3", "m4a"])
+def test_an_empty_sound_is_an_error_where_its_file_could_not_be_read(tmp_path, format):
+    path = write_wave(tmp_path / "a.wav", tone(0))
+    (error,) = process([{RESAMPLE: {"format": format}}], [{"audios": path}]).errors
+    assert "gives no samples" in error["error"]
+    assert [file.name for file in tmp_path.rglob("*.*")] == ["a.wav"]
+
+
+@pytest.mark.parametrize(
+    ("old", "codec", "format", "new"),
+    [
+        ("wav", "pcm_s16le", "m4a", "m4a"),
+        ("mp4", "aac", None, "mp4"),
+        ("aac", "aac", "wav", "wav"),
+        ("au", "pcm_s16be", None, "flac"),
+        ("ogg", "libopus", None, "flac"),
+    ],
+)
+def test_a_member_of_a_shard_is_named_for_its_new_format(tmp_path, old, codec, format, new):
+    data = Path(write(tmp_path / f"a.{old}", sounds(0.2), codec)).read_bytes()
+    (tmp_path / "in.tar").write_bytes(packed({f"a.{old}": data}))
+    pipeline = Pipeline([{RESAMPLE: {"format": format}}], np=1, audio_key=old)
+    pipeline.run(tmp_path / "in.tar", tmp_path / "out.tar")
+    assert [(name, read(data)[1]) for name, data in members_of(tmp_path / "out.tar")] == [
+        (f"a.{new}", 16_000)
+    ]

@@ -113,6 +113,12 @@ def test_a_picture_of_another_format_gets_its_extension():
     assert sorted(os.listdir()) == ["a.tar", "res.run", "res.tar", "res_stats.jsonl"]
 
 
+def test_a_format_that_is_only_read_gives_up_its_extension():
+    op = {"image_resize_mapper": {"max_side": 20}}
+    convert(saved("a.tar", packed({"a.ppm": picture(40, "PPM")})), "res.tar", op, image_key="ppm")
+    assert [(name, data[1:4]) for name, data in members_of("res.tar")] == [("a.png", b"PNG")]
+
+
 def test_a_misnamed_picture_that_keeps_its_format_keeps_its_name():
     op = {"image_resize_mapper": {"max_side": 20}}
     convert(saved("a.tar", packed({"a.jpg": picture(40, "PNG")})), "res.tar", op, **PICTURES)
@@ -144,6 +150,21 @@ def test_the_files_in_parquet_become_members():
     expected = [("5.image.jpg", image), ("5.frames.0.png", frame), ("5.frames.1", b"?")]
     assert members_of("res.tar") == expected
     assert read("res.tar").rows[0]["image"] == image
+
+
+def test_files_at_any_depth_become_members():
+    image = picture(16)
+    row = {"__key__": "a", "frames": [[image], []], "pair": {"image": {"bytes": image}, "n": 1}}
+    pq.write_table(pa.Table.from_pylist([row]), "a.parquet")
+    convert("a.parquet", "res.tar")
+    assert dict(members_of("res.tar")) == {
+        "a.frames.0.0.jpg": image,
+        "a.frames.1.json": b"[]",
+        "a.pair.image.jpg": image,
+        "a.pair.n.json": b"1",
+    }
+    op = {"image_shape_filter": {"min_width": 17}}
+    assert convert("res.tar", "again.tar", op, image_key="pair.image").rows_out == 0
 
 
 def test_a_shard_becomes_parquet_and_a_bad_caption_costs_one_row():
