@@ -56,7 +56,7 @@ class SplittingMapper(TokenParams, ReplacingMapper):
         pieces = [self._pieces(row, file, entry, cut(file)) for file, entry in entries]
         origins = self.origins(row, files)
         has_origins = row.get(SOURCE_FILE) or any(file.data is None for file in files)
-        if self._gives_a_row_for_each_piece(row.get(key), files[0]):
+        if self._gives_a_row_for_each_piece(row.get(key)):
             source = {SOURCE_FILE: origins} if has_origins else {}
             return [{key: piece, **source} for piece in pieces[0]]
         update: dict[str, Any] = {self.save_field or key: [p for some in pieces for p in some]}
@@ -72,7 +72,7 @@ class SplittingMapper(TokenParams, ReplacingMapper):
     def _repeats_tokens(self) -> bool:
         return True
 
-    def _gives_a_row_for_each_piece(self, value: Any, first: MediaFile) -> bool:
+    def _gives_a_row_for_each_piece(self, value: Any) -> bool:
         return not (self.save_field or isinstance(value, list | tuple))
 
     def _pieces(

@@ -208,7 +208,8 @@ class _AudioTrack:
         self._latest: Fraction | None = None
         self.finished = False
         webm = target.format.name == "webm"
-        self._copies = source.codec_context.codec.canonical_name in (
+        # MPEG-TS tells a sound's rate only in its packets, which may come late or never.
+        self._copies = source.sample_rate and source.codec_context.codec.canonical_name in (
             ("opus", "vorbis") if webm else ("aac", "mp3", "ac3")
         )
         if self._copies:

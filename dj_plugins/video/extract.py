@@ -28,8 +28,9 @@ class VideoExtractFramesMapper(UsesVideos, FileMapper):
     )
     output_format: Literal["path", "bytes"] = Field(
         default="path",
-        description="`path` saves the frames as files and lists their paths. `bytes` puts the "
-        "images in the row, and writes no file.",
+        description="`path` saves the frames as files and lists their paths, even for a video that "
+        "the row holds. `bytes` puts the images in the row and writes no file, which suits shards "
+        "and Parquet.",
     )
     frame_num: PositiveInt = Field(default=3, description="How many frames `uniform` takes.")
     duration: float = Field(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from os import PathLike
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from dj_core import Mapped, Row
-from dj_plugins.media import MediaFile, NewMedia, SplittingMapper
+from dj_plugins.media import NewMedia, SplittingMapper
 from dj_plugins.video.encoding import encode_video
 from dj_plugins.video.filters import Backend
 from dj_plugins.video.loaded import LoadedVideo, UsesVideos
@@ -17,7 +18,7 @@ class VideoSplitByDurationMapper(UsesVideos, SplittingMapper):
     """Cut a row's videos into clips of equal length, which make a new row.
 
     The new row lists the clips, and a video's token in the text is repeated for each of its own.
-    A field that holds the bytes of a single video gives one row for each clip instead.
+    A field with a single video as bytes or `{bytes, path}` gives one row for each clip instead.
     """
 
     split_duration: float = Field(
@@ -78,9 +79,9 @@ class VideoSplitByDurationMapper(UsesVideos, SplittingMapper):
     def _repeats_tokens(self) -> bool:
         return self.legacy_split_by_text_token
 
-    def _gives_a_row_for_each_piece(self, value: Any, first: MediaFile) -> bool:
+    def _gives_a_row_for_each_piece(self, value: Any) -> bool:
         # Recipes rely on a lone path's clips being a list, as they were in the first release.
-        return first.data is not None and super()._gives_a_row_for_each_piece(value, first)
+        return not isinstance(value, str | PathLike) and super()._gives_a_row_for_each_piece(value)
 
     def _with_repeated_tokens(self, text: str, token: str, counts: Iterable[int]) -> str:
         end = self.eoc_special_token

@@ -71,7 +71,7 @@ def test_every_form_gives_the_same_result_in_that_form(sources, tmp_path, monkey
         entry, on_disk = FORMS[form](sources[key]), form in ("path", "named")
         result = pipeline.process([{key: entry if lone else [entry]}], survey=True)
         assert result.errors == []
-        if lone and not (on_disk and name == "video_split_by_duration_mapper"):
+        if lone and not (form == "path" and name == "video_split_by_duration_mapper"):
             entries = [row[key] for row in result.rows]
         else:
             (entries,) = [row[key] for row in result.rows]
@@ -116,3 +116,11 @@ def test_each_piece_is_a_sample_of_a_shard_and_a_row_of_a_table(sources, tmp_pat
     members = dict(members_of(tmp_path / "out.tar"))
     pieces = {f"a_0.{member}": first, f"a_1.{member}": second}
     assert members == pieces | {"a_0.txt": b"words", "a_1.txt": b"words"}
+
+
+def test_a_column_of_held_and_named_videos_keeps_its_type_when_split(sources, tmp_path):
+    table = pa.table({"videos": [FORMS[form](sources["videos"]) for form in ("held", "named")]})
+    pq.write_table(table, tmp_path / "in.parquet")
+    op = {"video_split_by_duration_mapper": {"split_duration": 0.3, "save_dir": str(tmp_path)}}
+    assert Pipeline([op], np=1).run(tmp_path / "in.parquet", tmp_path / "out.parquet").rows_out == 6
+    assert pq.read_table(tmp_path / "out.parquet")["videos"].type == table["videos"].type

@@ -1,4 +1,5 @@
 from itertools import chain
+from pathlib import Path
 
 import av
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 import scenedetect
 
 from dj_core import Pipeline, UsageError
-from dj_plugins.media import pan, tone, write_video
+from dj_plugins.audio import LoadedAudio
+from dj_plugins.media import containers, pan, tone, write_video
+from dj_plugins.video import LoadedVideo
 from tests.support.media import decoded, joined, number_of, process, write_numbered
 
 OP = "video_split_by_scene_mapper"
@@ -45,6 +48,15 @@ def test_each_scene_is_a_clip_with_all_its_frames_and_sound(tmp_path, kind):
         packets = list(chain(*map(sound_packets_of, new["videos"])))
         assert packets == sound_packets_of(path)[-len(packets) :]
         assert len(packets) == np.ceil(len(sound) / 1024)
+
+
+def test_sound_that_is_stored_long_after_its_pictures_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setitem(containers._OPTIONS, "analyzeduration", "500000")
+    path = write_video(tmp_path / "a.ts", scenes(80, 80), sound=tone(16))
+    with LoadedVideo(path, data=Path(path).read_bytes()).container() as source:
+        assert source.streams.audio[0].sample_rate == 0
+    lengths = [LoadedAudio(clip, data=Path(clip).read_bytes()).duration for clip in clips_of(path)]
+    assert lengths == pytest.approx([8, 8], abs=0.2)
 
 
 @pytest.fixture(scope="module")
