@@ -22,6 +22,9 @@ class ImageDeduplicator(UsesImages, MediaDeduplicator):
     Images are compared by a 64-bit perceptual hash. With `max_distance: 6`, copies that were
     rescaled or compressed again count too. Rows with several images must have as many, in the same
     order. Rows with no image all stay, unless `consider_text` is on.
+
+    An image from a path is first turned upright by its EXIF tag. One that the row holds, as in a
+    shard or a Parquet file, is turned only with `upright_bytes`.
     """
 
     cost = 100.0

@@ -10,8 +10,9 @@ from dj_plugins.media import FileSizeFilter, MediaFilter, ShapeFilter
 class ImageAspectRatioFilter(UsesImages, MediaFilter):
     """Keep rows by the aspect ratio of their images.
 
-    Width over height, after EXIF rotation, must lie from `min_ratio` to `max_ratio`.
-    `any_or_all` says whether one image must pass, or every one.
+    Width over height must lie from `min_ratio` to `max_ratio`. `any_or_all` says whether one image
+    must pass, or every one. An image from a path is first turned upright by its EXIF tag. One that
+    the row holds, as in a shard or a Parquet file, is turned only with `upright_bytes`.
     """
 
     bounds = (Bounds("aspect_ratios", "min_ratio", "max_ratio"),)
@@ -26,8 +27,10 @@ class ImageAspectRatioFilter(UsesImages, MediaFilter):
 class ImageShapeFilter(UsesImages, ShapeFilter):
     """Keep rows by the width and height of their images.
 
-    After EXIF rotation, an image must be `min_width` to `max_width` pixels wide and `min_height`
-    to `max_height` high. `any_or_all` says whether one image must pass, or every one.
+    An image must be `min_width` to `max_width` pixels wide and `min_height` to `max_height` high.
+    `any_or_all` says whether one image must pass, or every one. An image from a path is first
+    turned upright by its EXIF tag. One that the row holds, as in a shard or a Parquet file, is
+    turned only with `upright_bytes`.
     """
 
     bounds = (

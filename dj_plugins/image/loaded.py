@@ -41,12 +41,12 @@ class LoadedImage(MediaFile):
 
     @property
     def width(self) -> int:
-        """The width in pixels, after EXIF rotation."""
+        """The width in pixels, after EXIF rotation. Bytes are turned only with `upright_bytes`."""
         return (self._header or self._read_header())[0]
 
     @property
     def height(self) -> int:
-        """The height in pixels, after EXIF rotation."""
+        """The height in pixels, turned as the width is."""
         return (self._header or self._read_header())[1]
 
     @property

@@ -1,5 +1,6 @@
 """One media file of a row: on disk or held in the row, opened at most once."""
 
+import errno
 import io
 import os
 import stat
@@ -169,6 +170,9 @@ class MediaFile:
             # Without O_NONBLOCK, a named pipe would hang the worker.
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         except (OSError, ValueError) as error:
+            if getattr(error, "errno", None) == errno.ENAMETOOLONG:
+                remedy = 'if it is a file in base64, give it as {"bytes": ...}'
+                raise MediaError(f"{self.name[:60]}... is too long for a path; {remedy}") from None
             remedy = "; download it first, as URLs are not fetched" if "://" in self.path else ""
             raise self.error(f"{getattr(error, 'strerror', error)}{remedy}") from error
         status = os.fstat(descriptor)

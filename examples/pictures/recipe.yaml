@@ -4,6 +4,7 @@ export_path: out/pictures/clean.tar
 export_shard_size: 512MB
 keep_rejects: true
 image_key: jpg
+upright_bytes: true
 text_keys: txt
 
 process:

@@ -130,3 +130,9 @@ def test_several_files_from_bytes():
 def test_a_missing_library_names_the_pack_that_brings_it():
     with pytest.raises(UsageError, match=r'needs absent; run pip install "dj-mesh\[obj\]"$'):
         require("mesh_filter", "obj", "json", "absent", package="dj-mesh")
+
+
+def test_base64_in_the_place_of_a_path_gets_a_short_error():
+    (error,) = Pipeline(["image_shape_filter"]).process([{"images": "QUJD" * 2000}]).errors
+    assert len(error["error"]) < 200
+    assert error["error"].endswith('give it as {"bytes": ...}')
