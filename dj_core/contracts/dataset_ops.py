@@ -210,6 +210,16 @@ class Selector(KeyedOp):
         """Return a `Ranking`, which a run sorts within `dedup_memory`. `select` holds every key."""
         return None
 
+    def declared_count(self, total: int) -> int | None:
+        """Return how many of `total` rows are output, or `None` if that depends on their keys.
+
+        With it, `dj analyze` follows a moving bound through a selector that ends the recipe.
+        """
+        if (ranking := self.declared_ranking()) is None:
+            return None
+        ranks = ranking.ranks(total)
+        return len(range(max(ranks.start, 0), min(ranks.stop, total)))
+
 
 class GroupColumn(list[Any]):
     """Lists a field's values in a group of rows, with `None` for the rows that lacked the field."""

@@ -32,6 +32,9 @@ class PlacingSelector(Selector):
     def select(self, keys: Sequence[Any]) -> Indices:
         return np.argsort(self.places(np.arange(len(keys)), len(keys)), kind="stable")
 
+    def declared_count(self, total: int) -> int | None:
+        return total if selects_as(self, PlacingSelector) else None
+
 
 class BudgetSelector(Selector):
     """Keeps rows of each group until its budget is spent. The rows stay in their order.

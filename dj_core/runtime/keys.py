@@ -14,7 +14,7 @@ from dj_core.runtime.isolate import Isolated, isolate_rows, without
 from dj_core.runtime.mapping import apply_updates, write_all
 from dj_core.runtime.options import RunOptions
 from dj_core.runtime.path_keys import compute_keys, remove_parts
-from dj_core.runtime.preferences import note_own_scores, note_scores
+from dj_core.runtime.preferences import note_own_scores, note_scores, pop_scores
 from dj_core.runtime.row_log import RowLog
 from dj_core.runtime.row_results import sized
 from dj_core.runtime.sharing import SharedValues
@@ -88,12 +88,14 @@ def show_keys(
 ) -> dict[int, Exception]:
     """Gives the run's watcher the keys of a step with `keys_only`, and returns the errors."""
     op, collector = step.op, KeyCollector()
-    assert isinstance(op, Deduplicator)
+    assert isinstance(op, DatasetOp)
     errors = collector.collect(step, op, slots, shared, log)
+    scores, notes = pop_scores(shared.batch), log.outcome.notes
     if (watcher := shared.options.watcher) and len(slots := without(slots, errors)):
-        keys = collector.keys_of(op, slots, len(shared.batch))
-        assert isinstance(keys, Keys)
-        watcher.observe_keys(step, shared.batch, slots, keys, log.outcome.notes)
+        if isinstance(keys := collector.keys_of(op, slots, len(shared.batch)), Keys):
+            watcher.observe_keys(step, shared.batch, slots, keys, notes)
+        if scores is not None:
+            watcher.observe_scores(step, [scores[slot] for slot in slots.tolist()], notes)
     return errors
 
 

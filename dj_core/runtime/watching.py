@@ -49,7 +49,14 @@ class Watcher(ABC):
     def observe_keys(
         self, step: Step, frame: RowBatch, slots: Indices, keys: Keys, notes: list[Any]
     ) -> None:
-        """In a worker: a step with `keys_only` has these keys, by position among the slots."""
+        """In a worker: a deduplicator with `keys_only` has these keys, by position in `slots`."""
+        return
+
+    def observe_scores(self, step: Step, scores: list[Any], notes: list[Any]) -> None:
+        """In a worker: the slots of the latest `observe_keys` have these values for `prefer`.
+
+        Each is a number, a string or `None`, and in that order they are preferred.
+        """
         return
 
     def take_errors(

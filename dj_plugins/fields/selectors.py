@@ -217,7 +217,13 @@ class RandomSelector(Selector):
     )
 
     def select(self, keys: Sequence[Any]) -> Indices:
-        count = _how_many(len(keys), self.select_ratio, self.select_num)
-        if len(keys) <= 1 or count is None or count == len(keys):
+        if (count := self._count(len(keys))) == len(keys):
             return np.arange(len(keys))
         return np.resize(np.random.default_rng(42).permutation(len(keys)), count)
+
+    def declared_count(self, total: int) -> int | None:
+        return self._count(total) if type(self).select is RandomSelector.select else None
+
+    def _count(self, total: int) -> int:
+        count = _how_many(total, self.select_ratio, self.select_num)
+        return total if total <= 1 or count is None else count

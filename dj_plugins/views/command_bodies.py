@@ -39,6 +39,8 @@ def analyze(arguments: Namespace, overrides: dict[str, Any]) -> int:
     )
     for section in analysis.sections:
         print("\n".join(map(printable, _summary(section))), end="\n\n")
+    if analysis.sections[-1].until and analysis.rows_out is not None:
+        print(f"{counted(analysis.rows_out, 'row')} kept at the end of the recipe", end="\n\n")
     print(f"Open {printable(str(analysis.page))} to tune the bounds.")
     return 0
 
@@ -55,8 +57,8 @@ def _summary(section: "Section") -> Iterator[str]:
 
     yield line("op", "rows in", "dropped", "on its own", "only it", "added")
     for op in ops:
-        # A condition's counts are known only for the rows that it fails on.
-        if op.kind != "condition":
+        # The counts of these are known only for the rows that they fail on.
+        if op.kind not in ("condition", "selector"):
             own = (f"{op.rejected:,}", f"{op.only:,}") if op.kind == "filter" else ("", "")
             added = f"{op.added:,}" if op.added else ""
             yield line(op.name, f"{op.rows_in:,}", f"{op.dropped:,}", *own, added)

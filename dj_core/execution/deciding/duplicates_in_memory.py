@@ -16,7 +16,7 @@ from dj_core.execution.indexes.matching import IndexedRows
 from dj_core.execution.indexes.saving import IndexDraft, write_keys, write_origins
 from dj_core.plan.nodes import Step
 from dj_core.runtime.keys import Decision
-from dj_core.runtime.preferences import pop_scores
+from dj_core.runtime.preferences import Score, pop_scores
 from dj_core.runtime.row_batch import RowBatch
 
 _MEMORY = 1 << 30
@@ -25,7 +25,7 @@ _MEMORY = 1 << 30
 class Duplicates:
     """Holds a deduplicator's groups. `keys` are those of batches that have these `sizes`.
 
-    Without the `batches` themselves, no row has an origin or a value for `prefer` to compare.
+    Without the `batches` themselves, no row has an origin, and `prefer` needs their `scores`.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Duplicates:
         key_count: int = 0,
         memory: int = _MEMORY,
         scratch: Path | None = None,
+        scores: Iterable[Sequence[Score]] | None = None,
     ) -> None:
         assert isinstance(step.op, Deduplicator)
         self._step, self._op = step, step.op
@@ -54,7 +55,8 @@ class Duplicates:
         links = list(against.links(self._op, self._keys, memory))
         indexed = indexed_among(links, rows)
         pairs = chain(links, findings_here(self._op, self._keys, sizes, key_count, memory, scratch))
-        scores = (pop_scores(batch) or [] for batch in batches)
+        if scores is None:
+            scores = (pop_scores(batch) or [] for batch in batches)
         self._survivors = Survivors(options, pairs, rows, indexed, scores)
         self._finder = OriginFinder(
             sizes, lambda number: BatchOrigins.of(batches[number]), {}, against, indexed

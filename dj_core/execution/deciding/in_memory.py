@@ -44,11 +44,13 @@ def decide(
     key_count: int = 0,
     memory: int = 1 << 30,
     scratch: Path | None = None,
+    scores: Iterable[Sequence[Any]] = (),
 ) -> Decisions:
     """Decide in this process which rows a deduplicator, a selector or a grouper outputs.
 
     `keys` has the keys that the op computed for each batch, and `sizes` each batch's number of
     rows. A deduplicator's keys, `key_count` in all, spill to `scratch` when they exceed `memory`.
+    If its `prefer` compares values, `scores` has each batch's, as a `Watcher` is given them.
     """
     bounds = np.cumsum([0, *sizes]).tolist()
     op, outcome = step.op, outcome or Outcome()
@@ -60,7 +62,13 @@ def decide(
             )
         if isinstance(op, Deduplicator):
             found = Duplicates(
-                step, keys, sizes, key_count=key_count, memory=memory, scratch=scratch
+                step,
+                keys,
+                sizes,
+                key_count=key_count,
+                memory=memory,
+                scratch=scratch,
+                scores=scores,
             )
             return Decisions(list(found.decisions()))
         return _arrange(step, list(chain.from_iterable(keys)), bounds, outcome)

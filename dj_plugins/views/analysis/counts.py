@@ -35,14 +35,17 @@ class Totals(NamedTuple):
     """One for each of the stretch's nodes."""
     rows_out: int
     sources_kept: int
+    most_rows_out: int
+    """The rows that would get through if no op dropped any."""
 
 
 def count(stretch: Stretch, sheets: Iterable[Sheet]) -> Totals:
     ops = {node.index: OpCounts(node.name, node.index, node.kind) for node in stretch.nodes}
-    kept = sources_kept = 0
+    kept = sources_kept = most = 0
     for sheet in sheets:
         reached, ends = sheet.reached(), np.flatnonzero(sheet.steps == stretch.end)
         kept += int(reached[ends].sum())
+        most += len(ends)
         sources_kept += len(np.unique(sheet.records[ends[reached[ends]]]))
         # A row that is split later counts once, as it does among the dropped.
         blamed = np.unique(sheet.rejected_at()[ends])
@@ -64,4 +67,4 @@ def count(stretch: Stretch, sheets: Iterable[Sheet]) -> Totals:
                         op.error = op.error or failure.error
                     else:
                         op.guarded_error = op.guarded_error or failure.error
-    return Totals(list(ops.values()), kept, sources_kept)
+    return Totals(list(ops.values()), kept, sources_kept, most)

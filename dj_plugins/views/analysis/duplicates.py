@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,15 @@ def _keys(sheet: Sheet, step: Step, chosen: Mask) -> Keys:
     keys = Keys.concat([keys.with_rows(keys.rows + first) for first, keys in calls])
     keys = keys.take(np.flatnonzero(chosen[keys.rows]))
     return keys.with_rows(np.cumsum(chosen)[keys.rows] - 1)
+
+
+def _scores(sheet: Sheet, step: Step, chosen: Mask) -> list[Any]:
+    """The values that `prefer` compares, for the chosen visits to the step."""
+    return [
+        call.scores[at] if call.scores else None
+        for call in sheet.of_step(step.index)
+        for at in np.flatnonzero(chosen[call.span]).tolist()
+    ]
 
 
 def _every_visit(sheet: Sheet) -> Mask:
@@ -37,8 +47,11 @@ def _judge(step: Step, spool: Spool, memory: int, choose: Callable[[Sheet], Mask
         sizes.append(int((choose(sheet) & (sheet.steps == step.index)).sum()))
         key_count += sum(len(call.keys or ()) for call in sheet.of_step(step.index))
     keys = (_keys(sheet, step, choose(sheet)) for sheet in spool)
-    ruling = decide(step, keys, sizes, key_count=key_count, memory=memory, scratch=spool.folder)
-    for number, (sheet, decision) in enumerate(zip(spool, ruling.decisions, strict=True)):
+    scores = (_scores(sheet, step, choose(sheet)) for sheet in spool)
+    decided = decide(
+        step, keys, sizes, key_count=key_count, memory=memory, scratch=spool.folder, scores=scores
+    )
+    for number, (sheet, decision) in enumerate(zip(spool, decided.decisions, strict=True)):
         chosen = choose(sheet) & (sheet.steps == step.index)
         verdicts = np.full(len(sheet), KEPT, np.uint8)
         verdicts[np.flatnonzero(chosen)[decision.dropped]] = DROPPED
@@ -76,6 +89,21 @@ def duplicate_groups(step: Step, sheets: Iterable[Sheet]) -> Groups | None:
     linked = op.link(Buckets(offsets, buckets.rows[pairs], buckets.marks[pairs]))
     members = np.unique(np.sort(np.column_stack(linked), axis=1), axis=0)
     return Groups(np.full(len(members), 2), members.ravel())
+
+
+def preference_ranks(step: Step, sheets: Iterable[Sheet]) -> Indices:
+    """For each visit to a deduplicator, its rank. The row with a group's lowest rank stays."""
+    assert isinstance(step.op, Deduplicator)
+    prefer = step.op.duplicate_options.prefer
+    scores = [score for sheet in sheets for score in _scores(sheet, step, _every_visit(sheet))]
+    numbers: list[int] = []
+    strings: list[int] = []
+    unscored: list[int] = []
+    for at, score in enumerate(scores):
+        (unscored if score is None else strings if isinstance(score, str) else numbers).append(at)
+    for visits in (numbers, strings):
+        visits.sort(key=scores.__getitem__, reverse=prefer != "lowest")
+    return np.argsort([*numbers, *strings, *(unscored[::-1] if prefer == "last" else unscored)])
 
 
 def _numbered_keys(step: Step, sheets: Iterable[Sheet]) -> Iterator[Keys]:

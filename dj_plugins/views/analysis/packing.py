@@ -18,6 +18,11 @@ def packed(array: NDArray[Any]) -> dict[str, str]:
     return {"array": kind, "deflated": b64encode(data).decode()}
 
 
+def packed_steps(integers: NDArray[Any]) -> dict[str, Any]:
+    """Packs the differences between neighbours, which take no room where integers rise evenly."""
+    return {**packed(np.diff(integers.astype(np.int64), prepend=0)), "isDifferences": True}
+
+
 def packed_checks(parts: Sequence[Rules]) -> dict[str, dict[str, str]]:
     """Join the rules of several calls, which must number their ranges alike."""
     arrays: dict[str, list[NDArray[Any]]] = {

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dj_core import Deduplicator, Filter, Indices, Mask
-from dj_plugins.views.analysis.duplicates import duplicate_groups
+from dj_plugins.views.analysis.duplicates import duplicate_groups, preference_ranks
 from dj_plugins.views.analysis.example_data import examples_within
 from dj_plugins.views.analysis.filter_data import FilterData
-from dj_plugins.views.analysis.packing import packed
+from dj_plugins.views.analysis.packing import packed, packed_steps
 from dj_plugins.views.analysis.sheet import DROPPED, NO_VISIT, Sheet, Spool
 from dj_plugins.views.analysis.stretches import CountedNode, Stretch
 from dj_plugins.views.plan_details import Json
@@ -48,8 +48,11 @@ def stretch_data(
         elif node.index in judges and share == 1:
             groups = duplicate_groups(judges[node.index], spool)
             if groups:
-                sizes, members = packed(groups.sizes), packed(groups.members)
-                ops[-1]["groups"] = {"sizes": sizes, "members": members}
+                ops[-1]["groups"] = {
+                    "sizes": packed(groups.sizes),
+                    "members": packed(groups.members),
+                    "ranks": packed_steps(preference_ranks(judges[node.index], spool)),
+                }
     return {
         "ops": ops,
         "visits": visits.to_json([node.kind == Deduplicator.kind for node in nodes]),

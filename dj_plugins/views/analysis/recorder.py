@@ -88,6 +88,9 @@ class Recorder(Watcher):
     ) -> None:
         self._visit(step.index, frame, slots, notes).keys = keys
 
+    def observe_scores(self, step: Step, scores: list[Any], notes: list[Call]) -> None:
+        notes[-1].scores = scores
+
     def take_errors(
         self,
         node: Step | If | While,

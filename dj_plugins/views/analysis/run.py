@@ -11,6 +11,7 @@ from typing import Any
 from dj_core import Deduplicator, DjError, Recipe, UsageError, load_recipe, run, steps
 from dj_plugins.views.analysis.counts import OpCounts, count
 from dj_plugins.views.analysis.duplicates import judge_duplicates
+from dj_plugins.views.analysis.ending import ending_by_run, ending_by_selector
 from dj_plugins.views.analysis.errors import write_errors
 from dj_plugins.views.analysis.page_data import nodes_that_count, stretch_data
 from dj_plugins.views.analysis.recipe_text import recipe_lines
@@ -23,7 +24,17 @@ from dj_plugins.views.page import build_page, write_page
 from dj_plugins.views.plan_details import Json
 
 _PAGE = "analysis.html"
-_SCRIPTS = ("tally", "histogram", "examples", "bound-box", "bounds", "cards", "tuning", "analysis")
+_SCRIPTS = [
+    "tally",
+    "histogram",
+    "examples",
+    "bound-box",
+    "bounds",
+    "cards",
+    "ending",
+    "tuning",
+    "analysis",
+]
 _EXAMPLE_BYTES = 10_000_000
 """The room that a page has for its example rows and thumbnails."""
 
@@ -61,6 +72,8 @@ class Analysis:
 
     page: Path
     sections: list[Section]
+    rows_out: int | None = None
+    """The rows that get through the whole recipe, or `None` if only a real run can tell."""
 
 
 def analyze(
@@ -85,12 +98,14 @@ def analyze(
             room = _EXAMPLE_BYTES // len(stretches)
             analyst = _Analyst(recipe, folder, Path(name), sample, page_rows, room, progress)
             found = [analyst.section(*numbered) for numbered in enumerate(stretches, 1)]
+            ending = analyst.ending(stretches[-1], *found[-1])
             data = {
                 "id": uuid.uuid4().hex,
                 "title": recipe.settings.project_name,
                 "sample": sample,
                 "recipe": recipe_lines(recipe),
                 "sections": [shown for _, shown in found],
+                "ending": ending if stretches[-1].until else None,
             }
             page = build_page("analysis", recipe.settings.project_name, data, _SCRIPTS)
             write_page(page, analyst.drafts / _PAGE)
@@ -100,7 +115,7 @@ def analyze(
                 draft.replace(folder / draft.name)
     except OSError as error:
         raise DjError(f"cannot write to {folder}: {error}; mend that, or use --out") from error
-    return Analysis(folder / _PAGE, [section for section, _ in found])
+    return Analysis(folder / _PAGE, [section for section, _ in found], ending.get("kept"))
 
 
 def _make_folder(recipe: Recipe, out: str | os.PathLike[str] | None) -> Path:
@@ -171,6 +186,7 @@ class _Analyst:
             "errorsFile": errors,
             "failedBefore": report.rows_failed,
             "failedBeforeAreIn": source is None,
+            "mostRowsOut": totals.most_rows_out,
             "inputRows": report.rows_in,
             "isStrict": not self.recipe.settings.skip_op_error,
             "unrepeatable": self._unrepeatable(stretch),
@@ -181,6 +197,16 @@ class _Analyst:
                 "ops": list(map(asdict, ops)),
             },
         }
+
+    def ending(self, last: Stretch, section: Section, shown: Json) -> Json:
+        """Returns the count at the end of the recipe, from the last stretch and its results."""
+        if last.until is None:
+            return {"kept": section.rows_out}
+        if selector := last.final_selector:
+            most = shown["mostRowsOut"] if shown["share"] == 1 else None
+            return ending_by_selector(selector, section.rows_out, most)
+        work = self.scratch / "ending"
+        return ending_by_run(self.recipe, last.end, self.sample, work, self.progress)
 
     def _unrepeatable(self, stretch: Stretch) -> list[str]:
         """The ops that may give a run other results than they gave the analysis."""

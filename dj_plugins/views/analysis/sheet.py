@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -48,6 +48,8 @@ class Call:
     examples: Examples | None = None
     keys: Keys | None = None
     """Of a deduplicator."""
+    scores: list[Any] | None = None
+    """The values that its `prefer` compares."""
     failures: dict[int, Failure] = field(default_factory=dict)
     """By position in the call, for the rows that had not failed before."""
     round_before: Indices | None = None

@@ -19,6 +19,7 @@ from dj_core import (
     PartDeduplicator,
     Recipe,
     Rewriter,
+    Selector,
     Step,
     Watcher,
     While,
@@ -81,6 +82,15 @@ class Stretch:
         return {step.index for loop in loops for step in steps(loop.body)}
 
     @property
+    def final_selector(self) -> Selector | None:
+        """Returns `until` if it ends the recipe and declares its count.
+
+        It is then also the last of `body`, where it can fail on rows but drops none.
+        """
+        op = self.until.op if self.until and self.until is self.body[-1] else None
+        return op if isinstance(op, Selector) else None
+
+    @property
     def after(self) -> Step | None:
         return steps(self.before)[-1] if self.before else None
 
@@ -89,13 +99,18 @@ class Stretch:
         return self.after.index if self.after else _DRAW if sample else None
 
 
-def _ends_a_stretch(node: Node) -> bool:
+def _ends_a_stretch(node: Node, is_last: bool) -> bool:
     op = node.op if isinstance(node, Step) else None
     if isinstance(op, Deduplicator) and not isinstance(op, PartDeduplicator):
-        # The page can work out again only which row of a group comes first.
+        # The page knows no index, and later ops may read a group's size.
         options = op.duplicate_options
-        return bool(options.prefer != "first" or options.against or options.group_size_key)
+        return bool(options.against or (options.group_size_key and not is_last))
     return isinstance(op, DatasetOp)
+
+
+def _declares_count(step: Step | None) -> bool:
+    op = step.op if step else None
+    return isinstance(op, Selector) and op.declared_count(0) is not None
 
 
 def stretches_of(body: Block) -> list[Stretch]:
@@ -103,16 +118,18 @@ def stretches_of(body: Block) -> list[Stretch]:
     end = 1 + max((getattr(node, "index", 0) for node in walk(body)), default=0)
     found, start = [], 0
     for at, node in enumerate([*body, None]):
-        if node is None or _ends_a_stretch(node):
+        is_last = at == len(body) - 1
+        if node is None or _ends_a_stretch(node, is_last):
             until = node if isinstance(node, Step) else None
-            found.append(Stretch(body[:start], body[start:at], until, end))
+            stop = at + 1 if is_last and _declares_count(until) else at
+            found.append(Stretch(body[:start], body[start:stop], until, end))
             start = at + 1
     return [s for s in found if any(isinstance(step.op, Filter) for step in s.judges)]
 
 
 class _Surveyed(Rewriter):
     def visit_step(self, node: Step) -> Node:
-        return replace(node, keys_only=isinstance(node.op, Deduplicator))
+        return replace(node, keys_only=isinstance(node.op, DatasetOp))
 
 
 def survey_of(

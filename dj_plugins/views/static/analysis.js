@@ -20,8 +20,9 @@ function update(section) {
     const isStored = storeTuning(sections.flatMap((each) => each.ops));
     byId("tuning").textContent = isStored ? "" : "This browser will not keep the bounds over a reload.";
   }
-  sections.forEach((each, at) =>
-    each.explain(sections.slice(0, at).some((earlier) => earlier.moved), at === sections.length - 1));
+  const uncounted = DATA.ending?.kept === undefined && sections.at(-1);
+  sections.forEach((each, at) => each.explain(sections.slice(0, at).some((earlier) => earlier.moved), each === uncounted));
+  if (DATA.ending) byId("ending").replaceChildren(...endingElements(DATA.ending, sections));
   byId("recipe").replaceChildren(
     ...recipeLines().map(({ text, moved }) => html(moved ? "mark" : "span", {}, `${text}\n`)));
   byId("reset").disabled = !sections.some((each) => each.moved);
@@ -38,13 +39,14 @@ async function start() {
   byId("sample").textContent = DATA.sample ? `A sample of at most ${whole(DATA.sample)} rows` : "";
   const tuning = storedTuning();
   byId("tuning").textContent = Object.keys(tuning).length ? "The bounds are as you left them." : "";
-  for (const data of await unpacked(DATA.sections)) {
+  for (const data of (await unpacked(DATA)).sections) {
     const section = new Section(data, tuning, update);
     section.recount();
     sections.push(section);
     byId("headlines").append(section.headline);
     byId("sections").append(section.element);
   }
+  byId("headlines").append(html("div", { id: "ending" }));
   update();
   byId("reset").addEventListener("click", () => sections.forEach((section) => section.reset()));
   byId("copy").addEventListener("click", copyRecipe);

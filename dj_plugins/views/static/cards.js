@@ -14,6 +14,7 @@ const COLUMNS_OF = {
   deduplicator: ["rows_in", "dropped", "failed"],
   mapper: ["rows_in", "dropped", "failed", "added"],
   condition: ["failed"],
+  selector: ["failed"],
 };
 
 const percent = (part, all) => `${all ? ((100 * part) / all).toFixed(1) : "0.0"}%`;
@@ -64,6 +65,10 @@ class Section {
     this.tally.judge(op);
   }
 
+  get isSample() {
+    return DATA.sample && DATA.sample < this.inputRows;
+  }
+
   get moved() {
     return this.ops.some(isMoved);
   }
@@ -107,7 +112,7 @@ class Section {
         this.ops.map((op, at) => html("tr", { "data-op": op.index },
           html("td", {}, op.kind === "filter" ? this.link(op) : op.name),
           columns.map((name) => html("td", {}, COLUMNS_OF[op.kind].includes(name) && this.figure(name, op))),
-          html("td", {}, op.kind !== "condition" && html("span", { class: "meter failing" }, this.meters[at]))))),
+          html("td", {}, COLUMNS_OF[op.kind].includes("dropped") && html("span", { class: "meter failing" }, this.meters[at]))))),
       this.sum,
       this.ops.filter((op) => op.kind !== "filter").map((op) => this.failureRemark(op)),
       this.remark);
@@ -162,7 +167,7 @@ class Section {
       of(this.counted, name, at) + (of(now, name, at) - of(this.atFirst, name, at)) / this.share));
     // An estimate can overshoot what is possible.
     const most = (name, at) => {
-      if (at >= 0) return ["dropped", "failed"].includes(name) && this.ops[at].kind !== "condition" ? scaled("rows_in", at) : Infinity;
+      if (at >= 0) return ["dropped", "failed"].includes(name) && COLUMNS_OF[this.ops[at].kind].includes("rows_in") ? scaled("rows_in", at) : Infinity;
       return name === "rows_out" && this.splits ? Infinity : this.counted.rows_in;
     };
     const count = (name, at = -1) => Math.min(scaled(name, at), most(name, at));
@@ -172,7 +177,8 @@ class Section {
     const shown = (number) => `${this.estimated ? "≈" : ""}${whole(number)}`;
     for (const { element, name, at } of this.figures) element.textContent = shown(count(name, at));
     this.meters.forEach((meter, at) => (meter.style.width = percent(count("dropped", at), count("rows_in", at))));
-    const change = count("rows_out") - this.counted.rows_out;
+    this.rowsOut = count("rows_out");
+    const change = this.rowsOut - this.counted.rows_out;
     const gain = change ? `, ${change > 0 ? "+" : "−"}${whole(Math.abs(change))}` : "";
     this.keptShare.textContent = `(${percent(count("sources_kept"), this.counted.rows_in)}${gain})`;
 
@@ -196,17 +202,16 @@ class Section {
   }
 
   /** Says where the counts may not be those of a run. `stale` is whether an earlier section has moved. */
-  explain(stale, isLast) {
-    const isSample = DATA.sample && DATA.sample < this.inputRows;
+  explain(stale, endsTheCounts) {
     const lost = this.after ? "failed before this section" : "could not be read";
     const caveats = [
       [this.stopsAt, "a run would stop", `A run would stop at ${this.stopsAt}, and write nothing, because skip_op_error is false.`],
       [stale, "out of date", `These counts are for the rows that ${this.after} gave with the old bounds. Analyse the changed recipe to renew them.`],
-      [isSample, "sample", `These counts are for a sample of the ${rowCount(this.inputRows)} of the input, so they are not those of a run.`],
+      [this.isSample, "sample", `These counts are for a sample of the ${rowCount(this.inputRows)} of the input, so they are not those of a run.`],
       [this.share < 1, this.estimated && "estimate", `The page holds ${percent(this.share, 1)} of the rows, so moving a bound gives estimates. For exact counts, raise --page-rows.`],
       [this.share === 1 && this.estimated, "estimate", `The page cannot work out which rows ${this.guessed?.name} keeps with other bounds, so the counts are estimates. Analyse the changed recipe for exact ones.`],
       [this.unrepeatable.length, "a run may differ", `A run may have other counts, because the results of ${this.unrepeatable.join(", ")} can differ from one call to the next.`],
-      [isLast && this.until, "not the final count", `The analysis ends at ${this.until}. Only a run tells how many rows are kept from there on.`],
+      [endsTheCounts && this.until, "not the final count", `The analysis ends at ${this.until}. Only a run tells how many rows are kept from there on.`],
       [this.failedBefore, "", `${rowCount(this.failedBefore)} ${lost}. See ${this.errorsFile}.`],
     ].filter(([applies]) => applies);
     this.caveat.textContent = caveats.map(([, label]) => label).filter(Boolean).join(", ");

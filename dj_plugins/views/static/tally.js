@@ -13,7 +13,9 @@ async function unpacked(data) {
     for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
     const Kind = { u1: Uint8Array, i4: Int32Array, f8: Float64Array }[data.array];
-    return new Kind(await new Response(stream).arrayBuffer());
+    const array = new Kind(await new Response(stream).arrayBuffer());
+    if (data.isDifferences) for (let at = 1; at < array.length; at++) array[at] += array[at - 1];
+    return array;
   }
   for (const key of Object.keys(data)) {
     if (typeof data[key] === "object") data[key] = await unpacked(data[key]);
@@ -74,10 +76,10 @@ class Tally {
     }
   }
 
-  /** Keep the first of the rows that are linked, among those that get as far as the op. */
+  /** Keep the preferred one of the rows that are linked, among those that get as far as the op. */
   deduplicate(place) {
     const { back, verdicts } = this.visits;
-    const { sizes, members } = this.ops[place].groups;
+    const { sizes, members, ranks } = this.ops[place].groups;
     const visits = this.visitsOf[place];
     const leaders = visits.map((_, at) => at);
     const leaderOf = (at) => {
@@ -92,8 +94,8 @@ class Tally {
         if (back[visit] && !this.alive[visit - back[visit]]) continue;
         const leader = leaderOf(members[member]);
         if (first < 0) first = leader;
-        leaders[Math.max(first, leader)] = Math.min(first, leader);
-        first = Math.min(first, leader);
+        if (ranks[leader] < ranks[first]) first = leaders[first] = leader;
+        else leaders[leader] = first;
       }
     }
     visits.forEach((visit, at) => {

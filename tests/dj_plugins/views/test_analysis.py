@@ -38,7 +38,8 @@ def test_filters_after_a_deduplicator_see_the_rows_that_it_prefers(tmp_path):
     op = {"prefer": "longest", "save_index": str(tmp_path / "index")}
     process = [{"document_deduplicator": op}, {"bytes_filter": {"min_len": 2}}]
     (section,) = analyze(recipe_for(tmp_path, process, rows)).sections
-    assert (section.rows_in, section.rows_out) == (1, 1)
+    assert (section.rows_in, section.rows_out) == (2, 1)
+    assert [row["kept"] for row in table(section)] == [False, True]
     assert not (tmp_path / "index").exists()
 
 
