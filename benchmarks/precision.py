@@ -36,7 +36,9 @@ class Outputs(UsesImages, ModelParams, Mapper):
 
 def scores(model: str, dtype: str, rows: list[dict[str, str]]) -> np.ndarray:
     """Every probability of a classifier, or else the cosine of every pair of rows."""
-    result = Pipeline([Outputs(hf_model=model, dtype=dtype)], optional_fields="images").process(rows)
+    result = Pipeline([Outputs(hf_model=model, dtype=dtype)], optional_fields="images").process(
+        rows
+    )
     outputs = [row["output"] for row in result.rows]
     if len(outputs[0].logits):
         return np.array([softmax(output.logits) for output in outputs])

@@ -95,4 +95,5 @@ class BatchResult(Result):
 
     def __repr__(self) -> str:
         fields = listed(fields_of(first_rows(self._batches(), SHOWN_ROWS)))
-        return f"Result({rows_text(self.report.rows_out)}, fields [{fields}])"
+        failed = f", {self.report.rows_failed:,} failed" if self.report.rows_failed else ""
+        return f"Result({rows_text(self.report.rows_out)}{failed}, fields [{fields}])"

@@ -149,7 +149,7 @@ class MinHashing(Shingling):
 
 
 class DocumentMinhashDeduplicator(MinHashing, Deduplicator):
-    """Keep the first of the rows whose texts have most of their shingles in common.
+    """Keep one of each group of near duplicates, whose texts have most shingles in common.
 
     The text is cut into tokens, and a shingle is `window_size` of them. A text with fewer is a
     duplicate only of one with the same tokens. Other rows are duplicates when one band of their

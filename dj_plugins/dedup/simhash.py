@@ -24,7 +24,7 @@ def fingerprints(shingles: Shingles) -> NDArray[np.uint64]:
 
 
 class DocumentSimhashDeduplicator(Shingling, Deduplicator):
-    """Keep the first of the rows whose 64-bit SimHashes differ in few bits.
+    """Keep one of each group of near duplicates, whose 64-bit SimHashes differ in few bits.
 
     The text is cut into tokens, and a shingle is `window_size` of them. A text with fewer is a
     duplicate only of one with the same tokens.

@@ -12,6 +12,7 @@ import pyarrow as pa
 from dj_core import ABSENT, Edits, Indices, Records, RowErrors, Rows, Texts, Unwritable, json_text
 from dj_plugins.formats.arrow_derived import DerivedRecords, column_like
 from dj_plugins.formats.arrow_json_lines import json_objects
+from dj_plugins.formats.arrow_metadata import revised_schema
 from dj_plugins.formats.arrow_types import Clash, common_type, conform, to_array
 from dj_plugins.formats.arrow_values import (
     TablePickle,
@@ -221,7 +222,7 @@ class _Columns:
             fields[name] = field.with_nullable(True) if array.null_count else field
         if not fields:
             return pa.table([pa.nulls(stop - start)], names=[""]).select([])
-        schema = pa.schema(fields.values(), None if source is None else source.schema.metadata)
+        schema = revised_schema(pa.schema([]) if source is None else source.schema, fields.values())
         # The metadata describes the earlier types, so it holds only once the groups are split.
         if source is None and schema == self.earlier:
             schema = self.earlier
@@ -234,7 +235,7 @@ def common_schema(schemas: Sequence[pa.Schema]) -> pa.Schema:
     for schema in schemas[1:]:
         if schema != merged:
             both = common_type("", pa.struct(merged), pa.struct(schema))
-            merged = pa.schema(list(both), merged.metadata or schema.metadata)
+            merged = revised_schema(merged if merged.metadata else schema, both)
     return merged
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
+from dj_plugins.formats.arrow_metadata import revised_schema
 from dj_plugins.formats.arrow_values import without_views
 from dj_plugins.frames.finished import FinishedColumn, FinishedRows
 from dj_plugins.frames.records import FrameRecords
@@ -23,7 +24,7 @@ class ArrowSource(TableSource):
         schema = self._schema if rows.records is None else rows.records.table.schema
         if not arrays:
             return pa.table([pa.nulls(rows.count)], [""], metadata=schema.metadata).select([])
-        return pa.Table.from_arrays(arrays, schema=pa.schema(fields, schema.metadata))
+        return pa.Table.from_arrays(arrays, schema=revised_schema(schema, fields))
 
     def _array(self, column: FinishedColumn) -> pa.ChunkedArray:
         array, read = column.array_for("an Arrow table"), self.records.table.schema

@@ -30,7 +30,8 @@ class PandasSource(TableSource):
         self._labels = dict(zip(names, frame.columns, strict=True))
         self._dtypes = dict(zip(names, frame.dtypes, strict=True))
         columns = {name: _read(self._frame.iloc[:, at]) for at, name in enumerate(names)}
-        super().__init__(FrameRecords.of(columns, len(frame), "pandas"))
+        typed = {k: self._dtypes[k] for k, it in columns.items() if isinstance(it, pa.ChunkedArray)}
+        super().__init__(FrameRecords.of(columns, len(frame), "pandas", _metadata(typed)))
 
     def table_of(self, rows: FinishedRows) -> pd.DataFrame:
         if (positions := rows.positions_in("pandas")) is None:
@@ -72,6 +73,14 @@ def _field_name(label: Any) -> str:
     """Returns the name by which ops know a column. The levels of a name are joined by dots."""
     levels = label if isinstance(label, tuple) else (label,)
     return ".".join(str(level) for level in levels if level != "")
+
+
+def _metadata(dtypes: dict[str, Any]) -> dict[bytes, bytes]:
+    """Returns the note from which pandas restores these dtypes when it reads an exported file."""
+    if not dtypes:
+        return {}
+    empty = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in dtypes.items()})
+    return dict(pa.Schema.from_pandas(empty, preserve_index=False).metadata)
 
 
 def _read(series: pd.Series) -> pa.ChunkedArray | Cells:

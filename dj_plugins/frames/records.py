@@ -30,9 +30,15 @@ class FrameRecords(ArrowRecords):
         self.library = library
 
     @classmethod
-    def of(cls, columns: Mapping[str, pa.ChunkedArray | Cells], count: int, library: str) -> Self:
+    def of(
+        cls,
+        columns: Mapping[str, pa.ChunkedArray | Cells],
+        count: int,
+        library: str,
+        metadata: Mapping[bytes, bytes] | None = None,
+    ) -> Self:
         objects = {name: cells for name, cells in columns.items() if isinstance(cells, np.ndarray)}
-        table = pa.table({**columns, **dict.fromkeys(objects, pa.nulls(count))})
+        table = pa.table({**columns, **dict.fromkeys(objects, pa.nulls(count))}, metadata=metadata)
         return cls(table, objects, np.arange(count), library)
 
     def __reduce__(self) -> tuple[Any, ...]:

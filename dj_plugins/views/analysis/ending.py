@@ -15,11 +15,11 @@ from dj_plugins.views.plan_details import Json
 
 def ending_by_selector(selector: Selector, rows_in: int, most_rows_in: int | None) -> Json:
     """Returns the selector's count, and its count for each number of rows up to `most_rows_in`."""
-    ending: Json = {"kept": selector.declared_count(rows_in)}
-    if most_rows_in is not None:
-        counts = [selector.declared_count(total) for total in range(most_rows_in + 1)]
-        ending["keptOf"] = packed_steps(np.array(counts))
-    return ending
+    kept = selector.declared_count(rows_in)
+    if most_rows_in is None:
+        return {"kept": kept}
+    counts = [selector.declared_count(total) for total in range(most_rows_in + 1)]
+    return {"kept": kept, "keptOf": packed_steps(np.array(counts))}
 
 
 def ending_by_run(

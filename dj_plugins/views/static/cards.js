@@ -20,6 +20,7 @@ const COLUMNS_OF = {
 const percent = (part, all) => `${all ? ((100 * part) / all).toFixed(1) : "0.0"}%`;
 const rowCount = (count) => `${whole(count)} ${count === 1 ? "row" : "rows"}`;
 const isMoved = (op) => Object.values(op.params ?? {}).some(({ value, now }) => value !== now);
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? html("code", {}, part) : part));
 
 function statChart({ stat, values, commonest, total }, scale) {
   if (values) {
@@ -134,7 +135,7 @@ class Section {
     const figure = (name) => html("span", { title: COLUMNS[name][1] }, html("b", {}, this.figure(name, op)), COLUMNS[name][0]);
     return html("article", { id: `op${op.index}`, class: "card" },
       html("header", {},
-        html("div", {}, html("h2", {}, op.name), html("p", { class: "faint" }, op.summary)),
+        html("div", {}, html("h2", {}, op.name), html("p", { class: "faint" }, withCode(op.summary))),
         html("div", { class: "figures" }, ["dropped", "rejected", "only"].map(figure))),
       this.failureRemark(op),
       editors.map((editor) => editor.element),

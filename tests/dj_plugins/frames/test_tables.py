@@ -324,6 +324,29 @@ def test_a_frame_that_changes_later_leaves_the_dataset_alone():
     assert LONG.run(dataset).data["n"].tolist() == KEPT
 
 
+def test_pandas_reads_its_dtypes_from_an_export():
+    frame = pd.DataFrame({"text": TEXTS, "big": pd.array([BIG, 1, None, 2], "Int64")})
+    Pipeline([LONG, TokenSetDeduplicator()], np=1).run(frame, "res.parquet")
+    assert_frame_equal(pd.read_parquet("res.parquet"), frame.iloc[KEPT].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("first_row", [0, 1], ids=["in the first batch", "in a later batch"])
+def test_pandas_can_read_a_column_whose_type_an_op_has_changed(first_row):
+    numbers = pd.array([1, 2, None, 4], "Int16")
+    frame = pd.DataFrame({"text": np.roll(TEXTS, first_row), "n": numbers, "same": numbers})
+    frame.to_parquet("in.parquet", row_group_size=1)
+    pipeline = Pipeline([Put(key="n", value=0.5)], np=1, batch_size=1)
+    pipeline.run("in.parquet", "res.parquet")
+    in_memory = pipeline.process(pa.Table.from_pandas(frame)).data.to_pandas()
+    for read in (pd.read_parquet("res.parquet"), in_memory):
+        assert (read["n"][first_row], read["same"].dtype) == (0.5, "Int16")
+
+
+def test_a_result_says_that_rows_have_failed():
+    result = Pipeline([LONG]).process(pd.DataFrame({"body": TEXTS}))
+    assert repr(result).startswith("Result(0 rows, 4 failed, ")
+
+
 def test_a_table_is_exported_with_its_types():
     frame = pandas_frame()[["text", "small", "big", "grade", "zoned", "price", "raw", "single"]]
     assert Pipeline([LONG], np=1).run(frame, "res.parquet").rows_out == 3

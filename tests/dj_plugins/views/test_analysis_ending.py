@@ -85,6 +85,14 @@ def test_any_other_ending_is_counted_for_the_recipes_own_bounds(browser, tmp_pat
         assert page.locator(".caveat").all_text_contents() == ["", "out of date"]
 
 
+def test_counting_the_end_writes_no_output_and_no_index(tmp_path):
+    save = {"document_deduplicator": {"save_index": str(tmp_path / "index")}}
+    recipe = recipe_for(tmp_path, ["declared_filter", {"longest_selector": {"repeat": 2}}, save])
+    assert analyze(recipe).rows_out == 3
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.jsonl", "out"]
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["res.analysis"]
+
+
 def test_an_error_that_stops_the_ending_does_not_stop_the_analysis(browser, tmp_path):
     rows = [{"n": 5, "text": "untokenisable"}]
     process = ["declared_filter", "longest_selector", "count_mapper"]
