@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from dj_core import Chunk, InputFile, Piece, Reader, Settings
+from dj_core import Chunk, InputFile, Piece, Reader, Settings, UsageError
 from dj_plugins.formats.tar_members import Member
 from dj_plugins.formats.tar_reader import chunk_of
 from dj_plugins.formats.tar_records import KEY, Sample, key_of
@@ -46,6 +46,11 @@ class SampleFolderReader(Reader):
 
     def split(self, file: str, piece_bytes: int) -> Iterator[Piece]:
         found = InputFile(file, self.settings).files_inside()
+        if not any(found):  # A file lists only itself, with an empty name.
+            raise UsageError(
+                f"{file} is not a folder of samples. Remove read_options: {{format: ...}}, and "
+                "name the folder that has 00000/ and 00000_stats.json in it."
+            )
         held: list[tuple[str, _Files]] = []
         size, continues = 0, False
         for key, group in groupby(found.items(), lambda item: key_of(item[0])):

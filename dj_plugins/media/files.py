@@ -1,6 +1,5 @@
 """One media file of a row: on disk or held in the row, opened at most once."""
 
-import errno
 import io
 import os
 import stat
@@ -22,6 +21,8 @@ MAX_PIXELS: Final = 178_956_970
 """The size at which Pillow refuses an image."""
 
 MAX_OPEN_FILES: Final = 64
+
+_LONGEST_LIKELY_PATH = 1000
 
 _descriptor_lock = threading.RLock()
 """This is held while a descriptor is in use, as opening one file may close another."""
@@ -170,9 +171,9 @@ class MediaFile:
             # Without O_NONBLOCK, a named pipe would hang the worker.
             descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         except (OSError, ValueError) as error:
-            if getattr(error, "errno", None) == errno.ENAMETOOLONG:
+            if len(self.name) > _LONGEST_LIKELY_PATH:
                 remedy = 'if it is a file in base64, give it as {"bytes": ...}'
-                raise MediaError(f"{self.name[:60]}... is too long for a path; {remedy}") from None
+                raise MediaError(f"{self.name[:60]}... is no file; {remedy}") from None
             remedy = "; download it first, as URLs are not fetched" if "://" in self.path else ""
             raise self.error(f"{getattr(error, 'strerror', error)}{remedy}") from error
         status = os.fstat(descriptor)

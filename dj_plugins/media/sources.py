@@ -125,5 +125,8 @@ def _unpacked(entry: Any, data: bytes | None, place: str) -> tuple[str, bytes | 
     if name and isinstance(name, str | os.PathLike):
         return os.fspath(name), data
     if data is None:
-        raise FieldError(f"{place} is {entry!r:.60}, not a path or a file's bytes")
+        problem = f"{place} is {entry!r:.60}, not a path or a file's bytes"
+        if type(entry).__module__.startswith(("PIL.", "datasets.", "torchcodec.")):
+            problem += "; to keep a Hugging Face dataset from decoding it, use dj_core.Dataset"
+        raise FieldError(problem)
     return place, data

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dj_core import UsageError
 from tests.support.formats import convert, jsonl, read, saved
 from tests.support.shards import PICTURES, members_of, numbered, packed
 
@@ -72,3 +73,14 @@ def test_an_archive_beside_other_data_is_skipped(name, caplog):
     assert read("in").files == [f"in/{name}"]
     assert "Skipped 1 tar file(s) beside other data" in caplog.text
     assert read("in", suffixes="tar").files == ["in/backup.tar"]
+
+
+def test_loose_files_that_are_taken_for_folders_are_refused():
+    downloaded("files")
+    with pytest.raises(UsageError, match="not a folder of samples"):
+        convert("in/00000", "res.tar", read_options={"format": "sample_folder"})
+
+
+def test_a_glob_picks_some_folders_of_loose_files():
+    downloaded("files")
+    assert [row["__key__"] for row in read("in/0000[1-3]*").rows] == KEYS[6:]

@@ -133,6 +133,12 @@ def test_a_missing_library_names_the_pack_that_brings_it():
 
 
 def test_base64_in_the_place_of_a_path_gets_a_short_error():
-    (error,) = Pipeline(["image_shape_filter"]).process([{"images": "QUJD" * 2000}]).errors
+    (error,) = Pipeline(["image_shape_filter"]).process([{"images": "QUJ/" * 400}]).errors
     assert len(error["error"]) < 200
     assert error["error"].endswith('give it as {"bytes": ...}')
+
+
+def test_a_decoded_picture_gets_a_remedy():
+    rows = [{"images": Image.new("RGB", (2, 2))}]
+    (error,) = Pipeline(["image_shape_filter"]).process(rows).errors
+    assert error["error"].endswith("use dj_core.Dataset")
