@@ -1,6 +1,7 @@
 """Adds and parses the arguments of every command that takes a recipe."""
 
 from argparse import ArgumentParser, Namespace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from dj_core.contracts.errors import UsageError
@@ -38,15 +39,22 @@ def split_overrides(parser: ArgumentParser, argv: list[str]) -> tuple[list[str],
     own: list[str] = []
     overrides: list[str] = []
     wants_value = False
-    for word in argv:
+    for word, following in pairwise([*argv, ""]):
         if word.startswith("--"):
             unknown = word.partition("=")[0] not in parser._option_string_actions
+            unknown |= _is_debug_with_a_value(word, following)
             (overrides if unknown else own).append(word)
             wants_value = unknown and "=" not in word
         else:
             (overrides if wants_value else own).append(word)
             wants_value = False
     return own, overrides
+
+
+def _is_debug_with_a_value(word: str, following: str) -> bool:
+    """`--debug` is a switch of `dj run`, and also a key that Data-Juicer's users override."""
+    has_value = following.lower() in ("true", "false", "yes", "no", "on", "off", "1", "0")
+    return word.startswith("--debug=") or (word == "--debug" and has_value)
 
 
 def recipe_path(arguments: Namespace, command: str = "dj run") -> str:

@@ -32,7 +32,7 @@ def main(arguments: Namespace, overrides: list[str]) -> int:
         gc.freeze()
     finally:
         gc.enable()
-    with _showing_tracebacks() if arguments.debug else nullcontext():
+    with _showing_tracebacks() if arguments.debug or recipe.debugging else nullcontext():
         report = run(recipe, progress=True, debug=arguments.debug)
     print(summarize(report), file=sys.stderr if recipe.settings.export_path == "-" else sys.stdout)
     return report.exit_status

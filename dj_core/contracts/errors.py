@@ -76,7 +76,7 @@ def describe_error(error: BaseException) -> str:
     """Describe an error in one line, for `errors.jsonl` and for messages."""
     if isinstance(error, FieldError | DjError):
         return redacted(str(error))
-    return redacted(f"{type(error).__name__}: {error}")
+    return redacted(": ".join(filter(None, (type(error).__name__, str(error)))))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

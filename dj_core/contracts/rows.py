@@ -78,7 +78,7 @@ class Row(msgspec.Struct, eq=False, gc=False):
     _position: int
 
     def __repr__(self) -> str:
-        return f"<row {self._position} of its batch>"
+        return f"<row {self._position} of its batch; to_dict() shows its fields>"
 
     @overload
     def __getitem__(self, key: str) -> Any: ...

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
+from dj_core.contracts.errors import DjError, UsageError, describe_error, did_you_mean
 from dj_core.recipe.document import parse_document
+from dj_core.runtime.tracebacks import place_in_pack
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -75,7 +76,7 @@ def validate(model: type[M], values: Mapping[str, Any], report: Report, noun: st
     except ValidationError as error:
         mistakes = error.errors(include_url=False)
     except Exception as error:
-        report((), describe_error(error))
+        report((), describe_error(error) + _place_of(error))
         return None
     reported: set[str | int] = set()
     for mistake in mistakes:
@@ -91,6 +92,12 @@ def validate(model: type[M], values: Mapping[str, Any], report: Report, noun: st
         rest = {key: value for key, value in values.items() if key not in faulty}
         _report_crossed(model, rest, report)
     return None
+
+
+def _place_of(error: Exception) -> str:
+    """Name the line of a fault in an op's own validation, which no traceback will show."""
+    place = None if isinstance(error, DjError) else place_in_pack(error)
+    return f" ({place})" if place else ""
 
 
 def _keys_at(annotation: Any, location: tuple[str | int, ...]) -> list[str]:

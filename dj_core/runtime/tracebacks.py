@@ -1,7 +1,8 @@
 """Formats an op's error for its author: without the engine's frames, and without secrets."""
 
 import os
-from traceback import TracebackException
+import sys
+from traceback import TracebackException, walk_tb
 from typing import NamedTuple
 
 from dj_core.contracts.errors import DjError
@@ -9,6 +10,7 @@ from dj_core.contracts.redaction import redacted
 
 _CORE = os.path.dirname(os.path.dirname(__file__))
 _ENGINE = tuple(os.path.join(_CORE, name, "") for name in ("api", "cli", "execution", "runtime"))
+_CALLERS = {"dj_core", "pydantic", "pluggy", *sys.stdlib_module_names}
 _STORED = "_traceback_text"
 
 
@@ -35,6 +37,16 @@ def format_traceback(error: BaseException) -> str:
         part.stack[:] = own or part.stack[-1:]
         waiting += filter(None, (part.__cause__, part.__context__, *(part.exceptions or ())))
     return redacted("".join(whole.format())).encode(errors="backslashreplace").decode()
+
+
+def place_in_pack(error: BaseException) -> str | None:
+    """Returns the last line that ran in the pack that the engine called, and not in a library."""
+    frames = [
+        (str(frame.f_globals.get("__name__")).partition(".")[0], frame.f_code.co_filename, line)
+        for frame, line in walk_tb(error.__traceback__)
+    ]
+    pack = next((package for package, _, _ in frames if package not in _CALLERS), None)
+    return next((f"{file}, line {n}" for package, file, n in frames[::-1] if package == pack), None)
 
 
 def traceback_of(error: DjError) -> str:

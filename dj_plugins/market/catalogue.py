@@ -38,6 +38,8 @@ class Release(msgspec.Struct, kw_only=True):
     requires: list[str] = []
     contract_version: int
     ops: dict[str, Described] = {}
+    old_op_names: dict[str, str] = {}
+    """The present name of a renamed op, for each name that it had before."""
     inter_vars: dict[str, Described] = {}
     hooks: list[str] = []
     commands: dict[str, str] = {}

@@ -39,7 +39,8 @@ class IndexHints:
         """Return a sentence with the commands that install a match. Empty arguments match all."""
         commands: dict[tuple[str, str], str] = {}
         for index, release in self._releases:
-            is_wanted = (not op or op in release.ops) and pack in ("", release.name)
+            has_op = not op or op in release.ops or op in release.old_op_names
+            is_wanted = has_op and pack in ("", release.name)
             if is_wanted and SpecifierSet(versions).contains(release.version, prereleases=True):
                 command = install_command(release, index, versions)
                 commands.setdefault((index, release.name), command)

@@ -42,6 +42,7 @@ def release_of_pack(pack: Pack) -> Release:
         sha256="",
         contract_version=manifest.contract_version,
         ops={name: replace(pack.described(name), shares=pack.shares(name)) for name in names(OPS)},
+        old_op_names={old: name for name in names(OPS) for old in pack.old_names_of(name)},
         inter_vars={
             name: manifest.inter_vars.get(name, Described("inter-var"))
             for name in names(INTER_VARS)

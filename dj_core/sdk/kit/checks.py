@@ -1,7 +1,6 @@
 """Lists the conformance checks, and runs them."""
 
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, redirect_stdout
 from functools import cached_property
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.contracts.secrets import may_hold_secrets
 from dj_core.packs.classes import forget_modules
+from dj_core.runtime.tracebacks import place_in_pack
 from dj_core.sdk.examples import Example, examples_of, format_examples_of
 from dj_core.sdk.kit import call_checks, format_checks, op_checks, pack_checks
 from dj_core.sdk.kit.format_subject import FormatSubject, formats_of
@@ -113,9 +113,9 @@ class CheckSuite:
         except Failed as failure:
             return Verdict(self.label, check.name, "failed", str(failure))
         except (Exception, SystemExit) as error:
-            last = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
+            place = place_in_pack(error.__cause__ or error)
             problem = f"{self.label} stops the check: {describe_error(error)}."
-            failure_ = Failed(problem, f"see {last.filename}, line {last.lineno}")
+            failure_ = Failed(problem, f"see {place}" if place else "mend that, and check again")
             return Verdict(self.label, check.name, "failed", str(failure_))
 
 

@@ -26,7 +26,10 @@ _SMALL_PIECES = (1, 100, 1000)
 
 
 def answers(subject: FormatSubject) -> None:
-    """The pack's hooks give a `Reader` or a `Writer` for the format."""
+    """The pack's hooks give a `Reader` or a `Writer` for the format, and not for every format."""
+    if hooks := subject.hooks_that_take_any_format():
+        problem = f"{hooks[0]} answers for every format, so it would take over all files."
+        raise Failed(problem, "return None for a format that the pack does not handle")
     if subject.reader is None and subject.writer is None:
         problem = f"no hook gives a reader or a writer for '{subject.name}'"
         if subject.is_guessed:
@@ -119,7 +122,7 @@ def reading(subject: FormatSubject) -> None:
 
 
 def _fault_in_lines(chunk: Chunk) -> str | None:
-    lines = np.asarray(chunk.lines).tolist()
+    lines = chunk.lines.tolist()
     if len(lines) != len(chunk.records):
         return f"a chunk with {len(lines)} line numbers for {len(chunk.records)} rows"
     if lines != sorted(lines) or not all(1 <= line <= chunk.span for line in lines):
@@ -164,7 +167,8 @@ def pieces(subject: FormatSubject) -> str | None:
 
 def round_trip(subject: FormatSubject) -> str | None:
     """The reader gives back the rows that the writer has written."""
-    remedy = "escape what the format gives a meaning to, or refuse such a row with RowErrors"
+    escape = "escape what the format gives a meaning to, or refuse such a row with RowErrors"
+    remedy = f"mend the reader if the file is right; if not, {escape}"
     done = subject.written
     if difference := _lost(subject, done.rows, subject.read(done.file).rows):
         raise Failed(f"Written as {subject.name} and read again, {difference}", remedy)
@@ -173,11 +177,15 @@ def round_trip(subject: FormatSubject) -> str | None:
     again = subject.write([Rows(chunk.records) for chunk in source.chunks])
     if difference := _lost(subject, again.rows, subject.read(again.file).rows):
         raise Failed(f"Read as {subject.name} and written again, {difference}", remedy)
+    empty = subject.read(subject.write(batches_of([], 1)).file)
+    if empty.rows or empty.bad:
+        problem = f"{_reader(subject)} finds a row or an error in an output without rows."
+        raise Failed(problem, "give no row for an empty file")
     if subject.has_plain_rows and (
         lost := [text for text in TEXTS if not _survives(subject, text)]
     ):
         return (
-            f"{len(lost)} awkward text(s) do not come back, such as {shortened(lost[0])}; {remedy}"
+            f"{len(lost)} awkward text(s) do not come back, such as {shortened(lost[0])}; {escape}"
         )
     return None
 

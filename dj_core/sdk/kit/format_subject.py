@@ -25,13 +25,14 @@ from dj_core.recipe.settings import Settings
 from dj_core.sdk.examples import EXAMPLES_MODULE, FormatExample
 from dj_core.sdk.kit.subject import ExampleCache
 from dj_core.sdk.kit.target import Target
-from dj_core.sdk.kit.verdicts import Skipped
+from dj_core.sdk.kit.verdicts import Failed, Skipped
 
 WHOLE_FILE = 4 << 20
 """The size of the largest piece that a run asks for."""
 
 _READER_HOOKS = ("dj_reader", "dj_fallback_reader")
 _WRITER_HOOKS = ("dj_writer", "dj_fallback_writer")
+_UNKNOWN_FORMAT = "qzx9"
 _FORMAT_NAME = re.compile(r"\.?([a-z0-9][a-z0-9_+-]{0,23})")
 _PLAIN_TEXTS = ("The ferry leaves at seven", "Un café près du quai", "今天天气很好")
 _PLAIN_ROWS = [{"text": f"{_PLAIN_TEXTS[n % 3]} {n}", "id": n} for n in range(60)]
@@ -101,6 +102,19 @@ class FormatSubject:
             if answer is not None:
                 return answer
         return None
+
+    def hooks_that_take_any_format(self) -> list[str]:
+        """Return the hooks that answer for a format that nobody has. A fallback may do so."""
+        other = FormatSubject(FormatExample(_UNKNOWN_FORMAT), self._plugins, self._example_cache)
+        found = []
+        for hook, options, more in (
+            ("dj_reader", "read_options", {"format": other.name}),
+            ("dj_writer", "export_extra_args", {}),
+        ):
+            # A hook that looks into the file finds none, and that is no answer.
+            with suppress(Exception):
+                found += [hook] if other._ask([hook], options, more) is not None else []
+        return found
 
     @cached_property
     def classes(self) -> tuple[type | None, type | None]:
@@ -174,7 +188,8 @@ class FormatSubject:
                     rows = _without(rows, refused.errors)
                     continue
                 if not isinstance(data, bytes | bytearray | memoryview):
-                    raise TypeError(f"encode() must return bytes, not {type(data).__name__}")
+                    problem = f"encode() must return bytes, not {type(data).__name__}."
+                    raise Failed(problem, f"mend {type(writer).__name__}.encode()")
                 (part := done.file.with_name(f"part-{number}")).write_bytes(data)
                 done.parts.append(part)
                 done.rows += wanted
@@ -195,6 +210,9 @@ class FormatSubject:
         reader.check(str(file))
         for piece in smallest_pieces(reader.split(str(file), piece_bytes), piece_bytes):
             chunk = piece.read(WantedFields(fields, ()))
+            if not isinstance(chunk.lines, np.ndarray):
+                problem = f"{type(reader).__name__} gives a chunk whose lines are no NumPy array."
+                raise Failed(problem, "pass np.array(lines) to Chunk")
             before = before if piece.continues else 0
             placed = chunk.moved_down(before, chunk.span)
             before += chunk.span

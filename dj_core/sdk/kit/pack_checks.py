@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from dj_core.contracts.errors import UsageError, describe_error, did_you_mean
 from dj_core.packs import hooks
-from dj_core.packs.classes import entry_points_for
+from dj_core.packs.classes import entry_points_for, is_op
 from dj_core.packs.discovery import Groups
 from dj_core.packs.health import contract_problem, load_target
 from dj_core.packs.manifest import Described, Manifest, parse_manifest
@@ -33,7 +33,12 @@ def imports(target: Target) -> None:
     if not names and not target.groups.get(HOOKS) and not target.commands:
         problem = f"{target.name} has no op, inter-var or hook, and no command."
         raise Failed(problem, "add one with `dj pack add`")
+    ops = filter(is_op, target.classes)
+    renamed = {old: op.entry_name for op in ops for old in op.old_names}
     for example in examples:
+        if example.name in renamed:
+            problem = f"{target.name} has an example under the old name '{example.name}'."
+            raise Failed(problem, f"call it '{renamed[example.name]}' in {EXAMPLES_MODULE}.py")
         if example.name not in names:
             raise Failed(
                 f"{target.name} has an example for '{example.name}', which it does not define."
@@ -53,7 +58,10 @@ def _check_plugin(name: str, plugin: str) -> None:
     except Exception as error:
         problem = f"the hook plugin '{name}' ({plugin}) does not load: {describe_error(error)}."
         raise Failed(problem, "mend it, or its line under dj.hooks") from None
-    for caller in manager.get_hookcallers(loaded) or ():
+    if not (callers := manager.get_hookcallers(loaded)):
+        problem = f"the hook plugin '{name}' ({plugin}) has no hook."
+        raise Failed(problem, "mark each of its hooks with @hookimpl, or remove it from dj.hooks")
+    for caller in callers:
         if not hooks.serves(name, caller.name):
             raise Failed(
                 f"the hook plugin '{name}' has {caller.name}, which is not of its topic.",

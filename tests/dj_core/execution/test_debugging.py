@@ -111,6 +111,10 @@ class Naming(Mapper):
     def process_batch(self, batch):
         raise RowErrors({at: ValueError("only made") for at in range(len(batch))})
 
+class Unmakeable(Plain):
+    def model_post_init(self, context):
+        raise LookupError
+
 class Leaving(Mapper):
     how: str
 
@@ -279,6 +283,26 @@ def test_debug_leaves_an_unfinished_run_to_be_continued():
 
 def test_debug_in_a_recipes_file_is_data_juicers_and_does_nothing():
     assert run(recipe("plain", debug=True)).rows_failed == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("recipe.yaml --debug false", 3),
+        ("--debug=False recipe.yaml", 3),
+        ("--debug true recipe.yaml", 1),
+        ("--debug recipe.yaml", 1),
+    ],
+)
+def test_debug_takes_a_value_as_in_data_juicer(words, status, cli):  # noqa: F811
+    recipe("plain", np=1)
+    assert ("Traceback" in cli("run", *words.split(), status=status).err) == (status == 1)
+
+
+def test_a_fault_in_an_ops_validation_names_its_line(cli):  # noqa: F811
+    line = OPS.splitlines().index("        raise LookupError") + 1
+    err = cli("run", recipe("unmakeable"), status=2).err
+    assert f"unmakeable: LookupError ({Path('ops.py').absolute()}, line {line})" in err
 
 
 LOCAL = {"custom_operator_paths": ["ops.py"]}

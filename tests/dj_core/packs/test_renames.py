@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,8 +11,9 @@ import pytest
 
 from dj_core import InterVar, Mapper, Pipeline, RecipeError, Shared, UsageError, load_recipe, run
 from dj_core.plan.visitor import steps
+from dj_core.sdk.kit.checks import Kit
 from tests.support.files import read_jsonl, write_jsonl
-from tests.support.packs import a_filter
+from tests.support.packs import a_filter, build
 
 SOURCE = """
 class {op}(Filter):
@@ -242,3 +244,23 @@ def test_an_op_in_a_file_keeps_its_old_name_too(bench):
 def test_sync_refuses_a_wrong_declaration(bench, old, new, message):
     with pytest.raises(UsageError, match=message):
         bench.folder("dj-acme", AFTER.replace(old, new))
+
+
+def test_an_index_says_which_pack_has_an_op_by_its_old_name(bench, cli, monkeypatch):
+    build(bench.folder("dj-acme", AFTER), bench.wheels)
+    cli("index", "build", bench.wheels, "--out", "index")
+    monkeypatch.setenv("DJ_INDEX", "index")
+    with pytest.raises(RecipeError, match="dj pack install dj-acme"):
+        load_recipe({"process": ["curt"]})
+
+
+def test_the_authors_tools_know_the_old_names(bench, cli):
+    folder = bench.folder("dj-acme", AFTER)
+    assert (
+        "old name of brief" in cli("pack", "add", "filter", "curt", "--path", folder, status=2).err
+    )
+    assert not (folder / "dj_acme" / "curt.py").exists()
+    examples = "from dj_core import Example\nEXAMPLES = [Example('curt')]"
+    (folder / "dj_acme" / "dj_examples.py").write_text(examples)
+    with closing(Kit(folder)) as kit:
+        assert "call it 'brief'" in kit.suites[0].verdict("imports").message

@@ -1,5 +1,6 @@
 """The kit finds a pack's formats by itself, and catches a faulty reader or writer."""
 
+import inspect
 import re
 from contextlib import closing
 from pathlib import Path
@@ -75,6 +76,14 @@ class DropsTheLast(Sound):
     def split(self, file, piece_bytes):
         yield from list(super().split(file, 1))[:-1]
 
+class ListsLines(Sound):
+    def chunk(self, rows):
+        return Chunk(DictRecords(rows), list(range(1, len(rows) + 1)), len(rows))
+
+class InventsARow(Sound):
+    def split(self, file, piece_bytes):
+        yield from list(super().split(file, piece_bytes)) or [self.piece(file, 0, [{"text": ""}])]
+
 class GivesText(Plain):
     def encode(self, rows):
         return super().encode(rows).decode()
@@ -106,10 +115,12 @@ READERS = {
     "sound": Sound, "raises": Raises, "zero": CountsFromZero, "columns": HidesColumns,
     "skips": SkipsAHeader, "over": StartsOver, "lock": HoldsALock, "garbles": Garbles,
     "drops": DropsTheLast, "limit": Sound, "edits": Sound, "unread": OnlyReads,
+    "list": ListsLines, "invents": InventsARow, "unparsed": type("Unparsed", (Sound,), {}),
     "misread": OnlyReads, "class": lambda settings: Sound, "bare": type("Bare", (Sound,), {}),
 }
 WRITERS = {
     "text": GivesText, "refuses": Refuses, "header": RepeatsItsHeader, "edits": IgnoresEdits,
+    "unparsed": RepeatsItsHeader,
     "limit": IgnoresTheLimit, "label": NeedsALabel, "unread": None, "misread": None, "bare": None,
 }
 
@@ -143,6 +154,8 @@ FAULTS = [
     ("reading", "zero", "lines that do not ascend from 1"),
     ("reading", "columns", "column('text') differs"),
     ("reading", "misread", 'row 2 is {"a": 2}, and not {"a": 3}'),
+    ("reading", "list", "lines are no NumPy array"),
+    ("round-trip", "invents", "in an output without rows"),
     ("pieces", "skips", "there are 1 rows, and not 60"),
     ("pieces", "over", "other line numbers"),
     ("pieces", "lock", "cannot be pickled"),
@@ -209,3 +222,29 @@ def test_a_plugin_whose_formats_cannot_be_found_is_named(bench, cli):
     source = "@hookimpl\ndef dj_writer(format):\n    return Writer() if len(format) > 99 else None"
     folder = bench.folder("dj-acme", source, hooks=["format.mine"])
     assert "skipped mine format" in cli("pack", "check", folder, "--op", "mine").out
+
+
+def test_a_fault_in_a_library_is_placed_in_the_packs_own_code(suites):
+    file = inspect.getfile(type(suites["sound"].checked.reader))
+    message = suites["unparsed"].verdict("reading").message
+    assert "JSONDecodeError" in message
+    assert f"Remedy: see {file}, line " in message
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        (
+            "@hookimpl\ndef dj_reader():\n    return Sound(None)",
+            "dj_reader answers for every format",
+        ),
+        ("@hookimpl\ndef dj_writer():\n    return Plain()", "dj_writer answers for every format"),
+        ("def dj_writer(format):\n    return None", "with @hookimpl"),
+    ],
+)
+def test_a_hook_that_answers_always_or_is_never_asked_fails(bench, source, problem):
+    source = SOURCE.partition("class Raises")[0] + source
+    with closing(Kit(bench.folder("dj-acme", source, hooks=["format.mine"]))) as kit:
+        last = kit.suites[-1]
+        verdict = last.verdict(next(iter(last.checks)))
+    assert (verdict.status, problem in verdict.message) == ("failed", True)
