@@ -17,7 +17,7 @@ class Step:
     pack: str = ""
     version: str = ""
     keys_only: bool = False
-    """Makes a deduplicator give its keys to the run's `Watcher`, and drop no row."""
+    """Makes a whole-dataset op drop no row. A deduplicator gives its keys to the `Watcher`."""
 
 
 @dataclass(frozen=True)
