@@ -32,9 +32,13 @@ class Result(TableMethods):
 
     rows: list[dict[str, Any]]
     stats: list[dict[str, Any]]
+    """The stats that ops computed for each kept row."""
     meta: list[Any]
+    """What ops wrote under `__dj__meta__` for each kept row."""
     errors: list[dict[str, Any]]
+    """The rows that failed, as `errors.jsonl` lists them."""
     rejects: list[dict[str, Any]]
+    """The dropped rows with their reasons, if `keep_rejects` is on."""
     report: Report
 
     _source = Dicts([])

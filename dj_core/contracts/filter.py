@@ -31,8 +31,11 @@ class Bounds:
     """
 
     stat: str
+    """The stat's name, as `compute_stats` returns it."""
     low: str | None = None
+    """The name of the parameter that holds the minimum."""
     high: str | None = None
+    """The name of the parameter that holds the maximum."""
 
 
 @dataclass(frozen=True)

@@ -70,18 +70,27 @@ class Report:
     rows_out: int
     rows_failed: int
     rows_resumed: int
+    """The input rows whose results came from the checkpoint of an earlier run."""
     ops: list[OpReport]
+    """The counts of each op, in recipe order."""
     blocks: list[BlockReport]
+    """The counts of each `if` and `while`."""
     inter_vars: dict[str, InterVarReport]
+    """How often each inter-var was computed and reused."""
     plan: dict[str, Any]
+    """The plan that ran, in the form that `dj run` accepts."""
     packs: dict[str, str]
+    """The version of each pack whose ops ran."""
     seconds: float
     exit_status: int
     """0, or 3 when too many rows failed or an input file breaks off."""
     truncated: bool = False
+    """Whether an input file breaks off, so that an unknown number of rows is lost."""
     resources: dict[str, Any] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
+    """The paths that the run has published."""
     work_dir: str = ""
+    """The folder with `report.json`, `errors.jsonl` and `tracebacks.txt`."""
     splits: dict[str, int] = field(default_factory=dict)
     """The rows of each split, with `export_split`."""
     records_skipped: int = 0

@@ -24,7 +24,9 @@ class Example:
     name: str
     """The op's name in recipes, or the inter-var's name."""
     params: Mapping[str, Any] | Callable[[Path], Mapping[str, Any]] = field(default_factory=dict)
+    """The op's parameters, as a recipe gives them."""
     rows: Rows | Callable[[Path], Rows] = ()
+    """Rows that suit the op, of which it must process at least half. The kit adds its own."""
     tolerance: float | None = None
     """By how much floats may differ between runs: not at all, or 1e-4 if the op can use CUDA."""
 

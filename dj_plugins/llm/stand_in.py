@@ -53,12 +53,14 @@ class StandInServer:
     ) -> None:
         self.answer, self.latency, self.capacity, self.key = answer, latency, capacity, key
         self.requests: list[Request] = []
+        """The body of each request that has arrived, in order."""
         self.answered: list[str] = []
         """The last message of each request that got a 200."""
         self.throttled = self.in_flight = self.peak = self.port = 0
 
     @property
     def base_url(self) -> str:
+        """The address to give an op as its `base_url`, once the server has started."""
         return f"http://127.0.0.1:{self.port}/v1"
 
     def start(self) -> Self:
@@ -70,6 +72,7 @@ class StandInServer:
         return self
 
     def stop(self) -> None:
+        """Stop serving, and free the port."""
         if self._thread.is_alive():
             asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
             self._loop.call_soon_threadsafe(self._loop.stop)
