@@ -7,7 +7,6 @@ from dj_core.contracts.errors import UsageError, describe_error
 from dj_core.packs.discovery import Pack
 from dj_core.packs.manifest import CONTRACT_VERSION
 from dj_core.packs.names import ENGINE
-from dj_core.packs.requirements import installed_version, unmet_requirements
 
 
 def contract_problem(pack: str, needed: int) -> str | None:
@@ -21,6 +20,9 @@ def contract_problem(pack: str, needed: int) -> str | None:
 
 
 def dependency_problem(pack: Pack) -> str | None:
+    # Importing the parser of requirements would slow the start of every run.
+    from dj_core.packs.requirements import installed_version, unmet_requirements
+
     if not (missing := unmet_requirements(pack.requirements)):
         return None
     causes = [f"{r} (installed: {installed_version(r.name) or 'none'})" for r in missing]
