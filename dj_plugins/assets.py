@@ -12,7 +12,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import Field
 
 from dj_core import UsageError, describe_error
-from dj_plugins.media import POINTER_PROBLEM, is_pointer_file
+from dj_plugins.media import LFS_POINTER_PROBLEM, is_lfs_pointer_file
 
 T = TypeVar("T")
 
@@ -73,8 +73,8 @@ def describe_files(paths: Iterable[Path]) -> str:
 
 def refuse_pointers(paths: Iterable[Path]) -> None:
     """Raise `UsageError` if a Git LFS pointer stands in the place of one of the files."""
-    for path in filter(is_pointer_file, paths):
-        raise UsageError(f"{path} {POINTER_PROBLEM}")
+    for path in filter(is_lfs_pointer_file, paths):
+        raise UsageError(f"{path} {LFS_POINTER_PROBLEM}")
 
 
 def check_vocabulary(tokenizer: Any, folder: Path) -> None:

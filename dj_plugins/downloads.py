@@ -13,7 +13,7 @@ from typing import Any
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from dj_core import describe_error
-from dj_plugins.media import is_pointer_file
+from dj_plugins.media import is_lfs_pointer_file
 
 _TIMEOUT_SECONDS = 30
 _GIT_BLOB = "git-sha1"
@@ -56,7 +56,7 @@ def _verify(path: Path, headers: Message, redirects: list[Message]) -> None:
     size = path.stat().st_size
     if not size or size != int(headers.get("Content-Length", size)):
         raise ValueError(f"the download broke off after {size} bytes")
-    if is_pointer_file(path):
+    if is_lfs_pointer_file(path):
         raise ValueError("the answer is a Git LFS pointer, not the file itself")
     for algorithm, stated in dict.fromkeys(_stated_digests(headers, redirects)):
         if (actual := _digest(path, algorithm)) != stated:

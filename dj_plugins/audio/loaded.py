@@ -13,7 +13,7 @@ from pydantic import Field
 
 from dj_core import ReadsOptional, Row, Shared
 from dj_plugins.media import (
-    DECODED,
+    DECODE_CACHE,
     ContainerFile,
     LoadedFiles,
     MediaParams,
@@ -72,18 +72,18 @@ class LoadedAudio(ContainerFile):
 
     def samples(self) -> Samples:
         """Return the read-only mean of the channels, from -1 to 1, at the file's own rate."""
-        samples: Samples | None = DECODED.get(self)
+        samples: Samples | None = DECODE_CACHE.get(self)
         if samples is None:
             blocks, size = [np.empty(0, np.float32)], 0
             for block in self.blocks():
                 blocks.append(block)
-                if not DECODED.make_room(size := size + block.nbytes, self.budget):
+                if not DECODE_CACHE.make_room(size := size + block.nbytes, self.budget):
                     raise self.error(
                         f"its samples take over {self.budget:,} bytes; raise media_memory"
                     )
             samples = np.concatenate(blocks)
             samples.flags.writeable = False
-            DECODED.put(self, samples, size, self.budget)
+            DECODE_CACHE.put(self, samples, size, self.budget)
         return samples
 
     def blocks(

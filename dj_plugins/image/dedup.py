@@ -11,7 +11,7 @@ from dj_core import Batch, Buckets, FieldError, Indices, Keys, Row, RowErrors
 from dj_plugins.dedup import HammingSearch
 from dj_plugins.image.hashes import merged_hash, perceptual_hash
 from dj_plugins.image.loaded import UsesImages
-from dj_plugins.media import MediaDeduplicator, MediaError, distinct, require
+from dj_plugins.media import MediaDeduplicator, MediaError, distinct_files, require
 
 _FILE_SIZE_BITS = 40
 
@@ -54,7 +54,9 @@ class ImageDeduplicator(UsesImages, MediaDeduplicator):
         require(self.entry_name, "media", "scipy")
 
     def media_hash(self, row: Row) -> str:
-        return "".join(perceptual_hash(i.image(), self.method) for i in distinct(row[self.images]))
+        return "".join(
+            perceptual_hash(i.image(), self.method) for i in distinct_files(row[self.images])
+        )
 
     @cached_property
     def _search(self) -> HammingSearch:
@@ -91,7 +93,7 @@ class ImageDeduplicator(UsesImages, MediaDeduplicator):
         return self._search.link(buckets) if self.max_distance else super().link(buckets)
 
     def compute_preference(self, row: Row) -> float:
-        images = distinct(row[self.images])
+        images = distinct_files(row[self.images])
         pixels = sum(image.width * image.height for image in images)
         return (pixels << _FILE_SIZE_BITS) + sum(image.file_size for image in images)
 

@@ -16,7 +16,7 @@ from dj_plugins.image.metadata import save_options
 from dj_plugins.image.modes import SIDEWAYS, orientation_of, rgb_or_rgba, upright
 from dj_plugins.image.transparency import flattened
 from dj_plugins.media import (
-    DECODED,
+    DECODE_CACHE,
     LoadedFiles,
     MediaFile,
     NewMedia,
@@ -130,14 +130,14 @@ class LoadedImage(MediaFile):
             return *image.size, 1 if image.format == "TIFF" else orientation_of(image)
 
     def _decoded(self) -> "Image":
-        decoded: Image | None = DECODED.get(self)
+        decoded: Image | None = DECODE_CACHE.get(self)
         if decoded is None:
             size = self.width * self.height * _BYTES_PER_PIXEL
-            DECODED.make_room(size, self.budget)
+            DECODE_CACHE.make_room(size, self.budget)
             with self.opened() as stored:
                 decoded = rgb_or_rgba(stored)
             decoded = upright(flattened(decoded) if decoded.mode == "RGBA" else decoded, self._turn)
-            DECODED.put(self, decoded, size, self.budget)
+            DECODE_CACHE.put(self, decoded, size, self.budget)
         return decoded
 
     @contextmanager

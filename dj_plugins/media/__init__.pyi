@@ -1,4 +1,4 @@
-from .budget import DECODED as DECODED
+from .budget import DECODE_CACHE as DECODE_CACHE
 from .chunks import Caption as Caption
 from .chunks import TokenParams as TokenParams
 from .containers import JOIN_PACKETS as JOIN_PACKETS
@@ -8,7 +8,7 @@ from .containers import format_of as format_of
 from .containers import header_duration as header_duration
 from .containers import is_indexed as is_indexed
 from .dedup import MediaDeduplicator as MediaDeduplicator
-from .dedup import distinct as distinct
+from .dedup import distinct_files as distinct_files
 from .files import MediaError as MediaError
 from .files import MediaFile as MediaFile
 from .filters import UNLIMITED as UNLIMITED
@@ -19,8 +19,8 @@ from .filters import Range as Range
 from .filters import Reduction as Reduction
 from .filters import ShapeFilter as ShapeFilter
 from .filters import reduced as reduced
-from .lfs import POINTER_PROBLEM as POINTER_PROBLEM
-from .lfs import is_pointer_file as is_pointer_file
+from .lfs import LFS_POINTER_PROBLEM as LFS_POINTER_PROBLEM
+from .lfs import is_lfs_pointer_file as is_lfs_pointer_file
 from .needs import require as require
 from .needs import thread_share as thread_share
 from .outputs import FileMapper as FileMapper

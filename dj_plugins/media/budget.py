@@ -43,5 +43,5 @@ class Budget:
                 self.used -= self._held.pop(owner, (None, 0))[1]
 
 
-DECODED: Final = Budget()
+DECODE_CACHE: Final = Budget()
 """This process's cache of decoded media, whose limit is the parameter `media_memory`."""

@@ -38,6 +38,6 @@ class MediaDeduplicator(Deduplicator):
         return {self.hash_field: self.media_hash(row)}
 
 
-def distinct(files: Iterable[F]) -> list[F]:
+def distinct_files(files: Iterable[F]) -> list[F]:
     """Return the files in order, without repeats."""
     return list({file.path or file.data: file for file in files}.values())

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, ClassVar, Final, TypeVar
 
 from dj_core import DjError
-from dj_plugins.media.budget import DECODED, DEFAULT_BUDGET
-from dj_plugins.media.lfs import MAX_POINTER_BYTES, POINTER_PROBLEM, is_pointer
+from dj_plugins.media.budget import DECODE_CACHE, DEFAULT_BUDGET
+from dj_plugins.media.lfs import LFS_POINTER_PROBLEM, MAX_POINTER_BYTES, is_pointer
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ class MediaFile:
 
     def release(self) -> None:
         """Close the file and drop what was decoded. A later read opens it again."""
-        DECODED.drop(self)
+        DECODE_CACHE.drop(self)
         with _descriptor_lock:
             self._close()
 
@@ -164,7 +164,7 @@ class MediaFile:
             return self._descriptor
         if self.data is not None:
             # Bytes held in the row have no size only if they are a pointer.
-            raise self.error(POINTER_PROBLEM)
+            raise self.error(LFS_POINTER_PROBLEM)
         if len(self._open) >= MAX_OPEN_FILES:
             next(reversed(self._open.values()))._close()
         try:
@@ -183,7 +183,7 @@ class MediaFile:
         size = status.st_size
         if size < MAX_POINTER_BYTES and is_pointer(os.pread(descriptor, size, 0)):
             os.close(descriptor)
-            raise self.error(POINTER_PROBLEM)
+            raise self.error(LFS_POINTER_PROBLEM)
         self._descriptor, self._size = descriptor, size
         self._open[descriptor] = self
         return descriptor

@@ -6,7 +6,7 @@ from typing import Final
 MAX_POINTER_BYTES: Final = 1024
 """The Git LFS specification keeps a pointer below this size."""
 
-POINTER_PROBLEM: Final = (
+LFS_POINTER_PROBLEM: Final = (
     "is a Git LFS pointer, not the file itself; run `git lfs pull` in its repository"
 )
 """The end of the error message for a Git LFS pointer. It follows the file's name."""
@@ -21,7 +21,7 @@ def is_pointer(content: bytes) -> bool:
     return content.startswith(_FIRST_LINES)
 
 
-def is_pointer_file(path: os.PathLike[str]) -> bool:
+def is_lfs_pointer_file(path: os.PathLike[str]) -> bool:
     """Return whether a file is the pointer that a clone has in place of a Git LFS file."""
     if not os.path.isfile(path) or os.path.getsize(path) >= MAX_POINTER_BYTES:
         return False

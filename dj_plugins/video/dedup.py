@@ -3,7 +3,7 @@
 import hashlib
 
 from dj_core import Row
-from dj_plugins.media import MediaDeduplicator, distinct
+from dj_plugins.media import MediaDeduplicator, distinct_files
 from dj_plugins.video.decoding import video_stream
 from dj_plugins.video.loaded import UsesVideos
 
@@ -19,7 +19,7 @@ class VideoDeduplicator(UsesVideos, MediaDeduplicator):
     hash_field = "__dj__videohash"
 
     def media_hash(self, row: Row) -> str:
-        videos = distinct(row[self.videos])
+        videos = distinct_files(row[self.videos])
         digest = hashlib.md5(usedforsecurity=False)
         for video in videos:
             with video.container() as container:

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from dj_core import InterVar, ReadsOptional, Row, Shared
 from dj_plugins.image import LoadedImage
-from dj_plugins.media import DECODED, files_of, listed
+from dj_plugins.media import DECODE_CACHE, files_of, listed
 from dj_plugins.video.loaded import Frame, LoadedVideo, UsesVideos, VideoParams
 
 Sampling = Literal["all_keyframes", "uniform"]
@@ -30,7 +30,7 @@ class FrameSample:
         self._budget = budget
 
     def __iter__(self) -> Iterator[Frame]:
-        if (held := DECODED.get(self)) is not None:
+        if (held := DECODE_CACHE.get(self)) is not None:
             yield from held
             return
         frames, size = list[Frame](), 0
@@ -38,16 +38,16 @@ class FrameSample:
         for frame in rest:
             frames.append(frame)
             size += frame.array.nbytes * 4 // 3  # With its grey copy.
-            if not DECODED.make_room(size, self._budget):
+            if not DECODE_CACHE.make_room(size, self._budget):
                 while frames:
                     yield frames.pop(0)
                 yield from rest
                 return
-        DECODED.put(self, frames, size, self._budget)
+        DECODE_CACHE.put(self, frames, size, self._budget)
         yield from frames
 
     def release(self) -> None:
-        DECODED.drop(self)
+        DECODE_CACHE.drop(self)
 
 
 def spread(start: Fraction, end: Fraction, count: int) -> list[Fraction]:

@@ -33,7 +33,7 @@ def members(cls):
         for name, field in cls.model_fields.items():
             yield name, "required" if field.is_required() else "optional"
     elif dataclasses.is_dataclass(cls):
-        yield from ((field.name, "field") for field in dataclasses.fields(cls))
+        yield from ((f.name, "field") for f in dataclasses.fields(cls) if f.name[0] != "_")
     for base in cls.__mro__:
         for name, value in vars(base).items() if base.__module__.startswith("dj_") else ():
             if name == "__init__" or not name.startswith(("_", "model_")):

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from dj_core import Filter, Pipeline
 from dj_plugins.image import LoadedImage, UsesImages
 from dj_plugins.image.headers import quick_header
-from dj_plugins.media.budget import DECODED
+from dj_plugins.media.budget import DECODE_CACHE
 from dj_plugins.media.samples import picture, write_image
 from tests.support.files import read_jsonl, write_jsonl
 from tests.support.media import process, stat_of
@@ -120,7 +120,7 @@ class MeanFilter(UsesImages, Filter):
         means = [float(image.array().mean()) for image in row[self.images]]
         for image in row[self.images]:
             image.image().close()
-        return {"means": means, "held": DECODED.used}
+        return {"means": means, "held": DECODE_CACHE.used}
 
     def keep(self, stats):
         return True
@@ -169,4 +169,4 @@ def test_decoded_images_keep_to_the_budget(tmp_path):
     result = process([MeanFilter(media_memory=50_000)] * 2, rows)
     assert [s["means"] for s in result.stats] == [[picture(seed=n).mean()] for n in range(100)]
     assert 0 < max(stats["held"] for stats in result.stats) <= 50_000
-    assert DECODED.used == 0
+    assert DECODE_CACHE.used == 0

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from dj_core import Filter, Pipeline
-from dj_plugins.media.budget import DECODED
+from dj_plugins.media.budget import DECODE_CACHE
 from dj_plugins.media.files import MAX_OPEN_FILES
 from dj_plugins.media.samples import pan, picture, tone, write_video, write_wave
 from dj_plugins.video import LoadedVideo, UsesVideos
@@ -153,7 +153,7 @@ class Meddler(UsesVideos, Filter):
             with video.container() as container:
                 next(container.decode(video=0))
                 container.close()
-        return {"descriptors": psutil.Process().num_fds(), "held": DECODED.used}
+        return {"descriptors": psutil.Process().num_fds(), "held": DECODE_CACHE.used}
 
     def keep(self, stats):
         return True
@@ -216,7 +216,7 @@ def test_descriptors_and_frames_are_given_back_on_drops_and_errors(clips, bad_vi
         assert psutil.Process().num_fds() <= before
     finally:
         gc.enable()
-    assert (len(result.rows), len(result.errors), DECODED.used) == (20, 140, 0)
+    assert (len(result.rows), len(result.errors), DECODE_CACHE.used) == (20, 140, 0)
     assert max(stats["descriptors"] for stats in result.stats) <= before + 16
 
 
