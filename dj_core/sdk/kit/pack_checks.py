@@ -1,5 +1,6 @@
 """Checks a pack as a whole."""
 
+from inspect import get_annotations
 from typing import Any
 
 import pluggy
@@ -11,7 +12,7 @@ from dj_core.packs.classes import entry_points_for, is_op
 from dj_core.packs.discovery import Groups
 from dj_core.packs.health import contract_problem, load_target
 from dj_core.packs.manifest import Described, Manifest, parse_manifest
-from dj_core.packs.names import HOOKS, MANIFEST
+from dj_core.packs.names import HOOKS, MANIFEST, package_of
 from dj_core.sdk.examples import EXAMPLES_MODULE, examples_of
 from dj_core.sdk.installer import NoInstaller
 from dj_core.sdk.kit.target import Target
@@ -92,22 +93,32 @@ def manifest(target: Target) -> str | None:
     found, wanted = _manifest_of(target), manifest_for(target.classes, target.commands)
     if problem := contract_problem(target.name, found.contract_version):
         raise Failed(f"{target.name}: {problem}.", f"if you are its author, {_SYNC}")
+    inherited = {(is_op(cls), cls.entry_name): _inherited_params(cls) for cls in target.classes}
     for ours, theirs in ((wanted.ops, found.ops), (wanted.inter_vars, found.inter_vars)):
         for name in sorted(ours | theirs):
-            if _undescribed(ours.get(name)) != _undescribed(theirs.get(name)):
+            left_out = inherited.get((ours is wanted.ops, name), set())
+            if _own_part(ours.get(name), left_out) != _own_part(theirs.get(name), left_out):
                 raise Failed(f"{MANIFEST} is out of date for {name}.", _SYNC)
     if wanted.commands != found.commands:
         raise Failed(f"{MANIFEST} is out of date for the pack's commands.", _SYNC)
     if (wanted.ops, wanted.inter_vars) != (found.ops, found.inter_vars):
-        return "its descriptions are out of date; `dj pack sync` renews them"
+        return "its descriptions are out of date, or a base class has changed; run `dj pack sync`"
     return None
 
 
-def _undescribed(member: Described | None) -> Described | None:
+def _inherited_params(cls: Any) -> set[str]:
+    """Return the parameters that only base classes from outside the pack declare."""
+    package = package_of(cls.__module__)
+    own = [base for base in cls.__mro__ if package_of(base.__module__) == package]
+    return set(cls.model_fields).difference(*map(get_annotations, own))
+
+
+def _own_part(member: Described | None, inherited: set[str]) -> Described | None:
     """Leave out what only listings show, which changes when a pack's base classes do."""
     if member is None:
         return None
-    params = {name: _without_descriptions(schema) for name, schema in member.params.items()}
+    own = member.params.keys() - inherited
+    params = {name: _without_descriptions(member.params[name]) for name in own}
     return replace(member, params=params, default_inter_vars=None)
 
 

@@ -68,6 +68,18 @@ def test_a_manifest_without_descriptions_is_listed_and_passes_its_check(bench, c
     assert "descriptions are out of date" in cli("pack", "check", "dj-acme").out
 
 
+def test_a_manifest_may_lack_what_a_base_class_has_gained_but_not_its_own(bench, cli):
+    source = "class Same(Deduplicator):\n    own: int = 0\n    compute_keys = lambda op, row: 'k'"
+    file = bench.install("dj-acme", source) / "dj_manifest.json"
+    manifest = json.loads(file.read_text())
+    for name, status in (("prefer", 0), ("own", 1)):
+        del manifest["ops"]["same"]["params"][name]
+        file.write_text(json.dumps(manifest))
+        assert (
+            "out of date" in cli("pack", "check", "dj-acme", "--op", "dj-acme", status=status).out
+        )
+
+
 def test_an_inter_var_is_described_too(cli):
     page = cli("ops", "words").out
     assert page.startswith("words (inter-var from dj-fusion")
