@@ -13,6 +13,7 @@ import psutil
 from dj_core.contracts.dataset_ops import DatasetOp
 from dj_core.contracts.errors import DjError, describe_error
 from dj_core.contracts.fields import EVERY_FIELD, STATS, overlap
+from dj_core.contracts.mapper import TextMapper
 from dj_core.contracts.op import Op
 from dj_core.contracts.records import DictRecords
 from dj_core.sdk.examples import EXAMPLES_MODULE
@@ -62,10 +63,19 @@ def runs(subject: Subject) -> str | None:
                 "return strings, numbers, booleans, lists, dicts or None",
                 subject.show(number),
             ) from None
+    _forbid_losing_every_text(subject)
     if not unexpected:
         return None
     count, first = f"{len(unexpected)} of {len(rows)} rows", unexpected[0]
     return f"{count} fail, first with {errors[first]}\n{subject.show(first)}"
+
+
+def _forbid_losing_every_text(subject: Subject) -> None:
+    """A `transform` without `return` raises nothing, and a run would export only nulls."""
+    if isinstance(op := subject.op, TextMapper):
+        rows = [row for result in subject.baseline.results.values() for row in result.rows]
+        if rows and all(row.get(op.text_key, "") is None for row in rows):
+            raise Failed(f"{subject.name} turns every text into None.", "return the new text")
 
 
 def reads(subject: Subject) -> None:

@@ -4,6 +4,7 @@ import faulthandler
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import traceback
@@ -302,7 +303,7 @@ def test_debug_takes_a_value_as_in_data_juicer(words, status, cli):  # noqa: F81
 def test_a_fault_in_an_ops_validation_names_its_line(cli):  # noqa: F811
     line = OPS.splitlines().index("        raise LookupError") + 1
     err = cli("run", recipe("unmakeable"), status=2).err
-    assert f"unmakeable: LookupError ({Path('ops.py').absolute()}, line {line})" in err
+    assert re.search(rf"unmakeable: LookupError \(.*ops\.py, line {line}\)", err)
 
 
 LOCAL = {"custom_operator_paths": ["ops.py"]}

@@ -52,6 +52,11 @@ class Unexportable(_Counting):
         return object()
 
 
+class ForgetsToReturn(TextMapper):
+    def transform(self, text):
+        text.strip()
+
+
 class NeedsParameter(_Counting):
     limit: int
 

@@ -25,6 +25,7 @@ ROW = "\nRow "
 OP_FAULTS = [
     ("runs", "always_fails", "ZeroDivisionError", ROW),
     ("runs", "unexportable", "cannot be exported", ROW),
+    ("runs", "forgets_to_return", "every text into None", "return the new text"),
     ("runs", "needs_parameter", "limit: Field required", 'Example("needs_parameter"'),
     ("reads", "peeks", "the field 'tags'", ROW),
     ("reads", "copies_the_row", "the whole row", ROW),
