@@ -14,7 +14,7 @@ import xxhash
 from dj_core.execution.deciding.stored import SpooledBatch
 from dj_core.execution.output.in_place import ROWS_FILE
 from dj_core.execution.output.parts import Part
-from dj_core.execution.scratch import TaskFiles, load, pickled, write_whole
+from dj_core.execution.scratch import TaskFiles, load, naming, pickled
 from dj_core.execution.tasks import WorkerSetup
 from dj_core.runtime.outcome import Outcome
 
@@ -79,6 +79,7 @@ class TaskProgress:
     def __init__(self, setup: WorkerSetup, name: str, stamp: bytes) -> None:
         self._setup = setup
         self._path = setup.scratch / f"{name}.progress"
+        self._draft = setup.scratch / f"{name}.progress.draft"
         self.result = result = self._restored(stamp) or TaskResult(name, stamp, setup.run_id)
         if result.run_id != setup.run_id:
             result.run_id, result.rows_resumed = setup.run_id, result.counts.rows_in
@@ -110,11 +111,18 @@ class TaskProgress:
             return
         self.result.is_done = is_done
         if (start := perf_counter()) >= self._next_commit or is_done:
-            write_whole(self._path, pickled(self.result))
+            with naming(self._path):
+                self._draft.write_bytes(pickled(self.result))
+            # A rename onto an existing file makes ext4 wait for the disk, behind all the output.
+            self._path.unlink(missing_ok=True)
+            self._draft.rename(self._path)
             self._next_commit = start + (perf_counter() - start) * _WORK_PER_COMMIT
 
     def _restored(self, stamp: bytes) -> TaskResult | None:
         try:
+            if not self._path.exists():
+                # An earlier try may have been killed in the middle of a commit.
+                self._draft.rename(self._path)
             result: TaskResult = load(self._path)
             if result.stamp == stamp and self._is_intact(result):
                 return result
