@@ -115,7 +115,10 @@ def compare(job: str, source: Path, trial: Path, runs: int) -> None:
     peers = {"webdataset without torch": [*peer, "--without-torch"]}
     if job == "filter":
         peers["webdataset with torch"] = peer
+        peers["webdataset, decoding"] = [*peer, "--without-torch", "--decode"]
     commands = dict(peers)
+    if job == "filter":
+        commands["a bare copy"] = [*PEER, "copy", str(source)]
     commands |= {f"dj, {name}": command(job, source, output) for name, output in outputs.items()}
     timings = medians(commands, runs if job == "filter" else 1)
     print(f"\n| {job} | Time | Largest process | Times as fast |\n| --- | --- | --- | --- |")

@@ -55,7 +55,7 @@ class Shared(Generic[V]):
             return self
         # The owner may be another pack's, and so still have a parameter by its old name.
         names = {
-            **self.inter_var.old_params,
+            **self.inter_var.old_param_names,
             **{name: name for name in self.inter_var.model_fields},
         }
         own = type(owner).model_fields
@@ -96,7 +96,7 @@ class Component(BaseModel):
     entry_name: ClassVar[str]
     """The name in recipes and entry points: the class name in snake case, unless set."""
 
-    old_params: ClassVar[Mapping[str, str]] = {}
+    old_param_names: ClassVar[Mapping[str, str]] = {}
     """The present name for each old name of a parameter, oldest first. An old one warns."""
 
     abstract: ClassVar[bool] = False
@@ -138,7 +138,7 @@ class Component(BaseModel):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         super().__pydantic_init_subclass__(**kwargs)
-        cls.old_params = inherited_old_params(cls, cls.model_fields)
+        cls.old_param_names = inherited_old_params(cls, cls.model_fields)
         # Pydantic forgets the description of a parameter that a subclass gives a new default.
         bases = [base.model_fields for base in cls.__bases__ if issubclass(base, BaseModel)]
         for name, field in cls.model_fields.items():
@@ -156,7 +156,7 @@ class Component(BaseModel):
         def warn(old: str, message: str) -> None:
             warnings.warn(f"{cls.__name__}: {message}", FutureWarning, _level_of_the_caller())
 
-        return with_new_names(params, cls.old_params, warn) if cls.old_params else params
+        return with_new_names(params, cls.old_param_names, warn) if cls.old_param_names else params
 
     @model_validator(mode="after")
     def _only_row_methods_are_async(self) -> Self:

@@ -36,7 +36,7 @@ class Op(Component):
     cost: ClassVar[float] = 1.0
     tags: ClassVar[tuple[str, ...]] = ()
     """Short remarks that `dj explain` prints beside the op."""
-    old_names: ClassVar[tuple[str, ...]] = ()
+    old_op_names: ClassVar[tuple[str, ...]] = ()
     """The names that the op had before, oldest first. A recipe that uses one gets a warning.
 
     Subclasses do not inherit them.
@@ -91,9 +91,9 @@ class Op(Component):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if not isinstance(old_names := vars(cls).get("old_names", ()), tuple | list):
-            raise TypeError(f'{cls.__name__}.old_names must be a tuple, such as ("old_filter",)')
-        cls.old_names = tuple(old_names)
+        if not isinstance(old_op_names := vars(cls).get("old_op_names", ()), tuple | list):
+            raise TypeError(f'{cls.__name__}.old_op_names must be a tuple, such as ("old_filter",)')
+        cls.old_op_names = tuple(old_op_names)
         for name in ("side_effect_free", "repeatable") if "pure" in vars(cls) else ():
             if name not in vars(cls):
                 setattr(cls, name, vars(cls)["pure"])

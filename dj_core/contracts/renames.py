@@ -6,24 +6,24 @@ from typing import Any
 
 def inherited_old_params(cls: type, fields: Collection[str]) -> dict[str, str]:
     """Return the new name for each old one, from a class and its bases, or raise `TypeError`."""
-    own = vars(cls).get("old_params", {})
+    own = vars(cls).get("old_param_names", {})
     if not isinstance(own, Mapping):
-        raise TypeError(f'{cls.__name__}.old_params must be a dict, such as {{"old": "new"}}')
+        raise TypeError(f'{cls.__name__}.old_param_names must be a dict, such as {{"old": "new"}}')
     for old, new in own.items():
         if old in fields or new not in fields:
             raise TypeError(
-                f"{cls.__name__}.old_params has '{old}': '{new}', but a key must be a name that "
-                "is gone, and its value the name that the parameter has now"
+                f"{cls.__name__}.old_param_names has '{old}': '{new}', but a key must be a name "
+                "that is gone, and its value the name that the parameter has now"
             )
     merged: dict[str, str] = {}
     for base in cls.__mro__[::-1]:
-        merged.update(vars(base).get("old_params", {}))
+        merged.update(vars(base).get("old_param_names", {}))
     # A subclass may take an old name for a parameter of its own.
     return {old: new for old, new in merged.items() if old not in fields}
 
 
 def with_new_names(
-    params: Mapping[str, Any], old_params: Mapping[str, str], warn: Callable[[str, str], None]
+    params: Mapping[str, Any], old_param_names: Mapping[str, str], warn: Callable[[str, str], None]
 ) -> dict[str, Any]:
     """Return the parameters by their present names. `warn` gets each old name and a message.
 
@@ -31,7 +31,7 @@ def with_new_names(
     """
     given_as: dict[str, str] = {}
     for name in params:
-        new = old_params.get(name, name)
+        new = old_param_names.get(name, name)
         if (other := given_as.setdefault(new, name)) != name:
             raise ValueError(f"'{other}' and '{name}' are one parameter; give only '{new}'")
     for new, name in given_as.items():
@@ -40,6 +40,6 @@ def with_new_names(
     return {new: params[name] for new, name in given_as.items()}
 
 
-def first_name_of(param: str, old_params: Mapping[str, str]) -> str:
+def first_name_of(param: str, old_param_names: Mapping[str, str]) -> str:
     """Return the name that a parameter had at first."""
-    return next((old for old, new in old_params.items() if new == param), param)
+    return next((old for old, new in old_param_names.items() if new == param), param)

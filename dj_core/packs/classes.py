@@ -97,7 +97,7 @@ def entry_points_for(
         for inter_var in shared_names(cls) if is_op(cls) else ():
             groups.setdefault(SHARES + inter_var, {})[name] = target
     for cls in filter(is_op, classes):
-        for old in cls.old_names:
+        for old in cls.old_op_names:
             _add_old_name(groups, old, target_of(cls))
     return dict(sorted(groups.items()))
 

@@ -115,8 +115,10 @@ class ProcessBuilder:
     ) -> Block:
         overrides = self._overrides_for(entry, "" if built else str(location[-1]), location)
         fills = self._renamed(entry, self.fills, ())
-        self.parameters.update(entry.cls.old_params)
-        written_as = {entry.cls.old_params.get(key, key): key for key in (*self.fills, *params)}
+        self.parameters.update(entry.cls.old_param_names)
+        written_as = {
+            entry.cls.old_param_names.get(key, key): key for key in (*self.fills, *params)
+        }
         params = self._renamed(entry, params, location)
         if not built:
             entry = replace(entry, cls=entry.cls.class_for({**fills, **params}))
@@ -159,7 +161,7 @@ class ProcessBuilder:
 
     def _overrides_for(self, entry: OpEntry, written: str, location: Location) -> dict[str, Any]:
         """Return the overrides of an op, by any of its names, and warn of the old names."""
-        old_names, written = entry.cls.old_names, written.rpartition("/")[2]
+        old_names, written = entry.cls.old_op_names, written.rpartition("/")[2]
         if written in old_names:
             self.document.warn(location, f"the op '{written}' is now called '{entry.name}'")
         # An old name that is now another op's is left to that op.
@@ -188,12 +190,12 @@ class ProcessBuilder:
             where = None if location is None else (*location, old)
             self.document.warn(where, f"{entry.name}: {message}")
 
-        old_params = entry.cls.old_params
+        old_param_names = entry.cls.old_param_names
         try:
-            return with_new_names(params, old_params, warn)
+            return with_new_names(params, old_param_names, warn)
         except ValueError as error:
             self.document.report(location, f"{entry.name}: {error}")
-            return {old_params.get(key, key): value for key, value in params.items()}
+            return {old_param_names.get(key, key): value for key, value in params.items()}
 
     def _settings_of(self, pack: str) -> list[str]:
         # Not those of every pack, or installing one could change what another's op does.

@@ -111,7 +111,7 @@ class _Builder:
                 "The schema lacks the parameters of %s: %s", name, cause
             )
             return {"type": ["object", "null"]}
-        self.parameters.update(cls.model_fields, cls.old_params)
+        self.parameters.update(cls.model_fields, cls.old_param_names)
         if issubclass(cls, Mapper):
             several = {"type": "array", "items": {"type": "string"}, "minItems": 1}
             keys["text_key"] = or_else(keys["text_key"], several)
@@ -119,7 +119,7 @@ class _Builder:
             keys[key] = or_null(keys[key])
         # No parameter is required, because a key at the top of the recipe may fill it.
         parameters = {key: self._shared(key, schema) for key, schema in keys.items()}
-        for old, new in cls.old_params.items():
+        for old, new in cls.old_param_names.items():
             parameters[old] = _renamed(new, parameters[new])
         return _mapping(
             inspect.cleandoc(cls.__doc__ or ""), parameters, self.universal - {*parameters}

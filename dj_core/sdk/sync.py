@@ -83,7 +83,7 @@ def describe(cls: Any) -> Described:
         if name not in common or field.default != common[name].default:
             is_computed = "default" not in schema and not field.is_required()
             params[name] = {**schema, "optional": True} if is_computed else schema
-            if old_names := [old for old, new in cls.old_params.items() if new == name]:
+            if old_names := [old for old, new in cls.old_param_names.items() if new == name]:
                 params[name]["old_names"] = old_names
     doc = cleandoc(cls.__doc__ or "")
     keys = default_inter_vars(cls) if is_op(cls) else None

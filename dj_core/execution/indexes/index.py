@@ -123,8 +123,8 @@ class Index:
 
     def check_parameters(self, op: Deduplicator) -> None:
         """Raises `UsageError` if the op's keys would not be those of the index."""
-        built_with = {op.old_params.get(k, k): v for k, v in self.manifest.parameters.items()}
-        if built_with.get("op") in op.old_names:
+        built_with = {op.old_param_names.get(k, k): v for k, v in self.manifest.parameters.items()}
+        if built_with.get("op") in op.old_op_names:
             built_with["op"] = op.entry_name
         stored, own = _as_texts(built_with), _as_texts(op.index_parameters())
         names = ["op"] if stored.get("op") != own.get("op") else list({**stored, **own})

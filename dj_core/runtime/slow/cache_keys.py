@@ -47,7 +47,7 @@ def _described(component: Component) -> Any:
     # A parameter at its default is left out, so that a new parameter makes nobody pay again.
     fields, version = type(component).model_fields, component.results_version
     params = {
-        first_name_of(name, component.old_params): value
+        first_name_of(name, component.old_param_names): value
         for name, value in without_secrets(component, stand_in="secret").items()
         if name not in ignored
         if version is None or _encoded(value) != _encoded(fields[name].default)
@@ -55,7 +55,7 @@ def _described(component: Component) -> Any:
     # Without a stated version, any change to the class's methods counts as a new one.
     code = code_of(type(component), _VERDICT_METHODS) if version is None else version
     # The first names are used, so that a rename makes nobody pay again.
-    name = next(iter(component.old_names if isinstance(component, Op) else ()), None)
+    name = next(iter(component.old_op_names if isinstance(component, Op) else ()), None)
     return name or component.entry_name, code, dict(sorted(params.items())), component.fingerprint()
 
 

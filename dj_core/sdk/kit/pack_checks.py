@@ -35,7 +35,7 @@ def imports(target: Target) -> None:
         problem = f"{target.name} has no op, inter-var or hook, and no command."
         raise Failed(problem, "add one with `dj pack add`")
     ops = filter(is_op, target.classes)
-    renamed = {old: op.entry_name for op in ops for old in op.old_names}
+    renamed = {old: op.entry_name for op in ops for old in op.old_op_names}
     for example in examples:
         if example.name in renamed:
             problem = f"{target.name} has an example under the old name '{example.name}'."

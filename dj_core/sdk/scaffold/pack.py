@@ -67,7 +67,7 @@ def add_member(folder: Path, kind: str, name: str, shares: str | None) -> list[P
     classes = import_classes(project.package_folder)
     if name in [cls.entry_name for cls in classes]:
         raise UsageError(f"{project.name} has '{name}' already; pick another name")
-    if former := [cls for cls in classes if is_op(cls) and name in cls.old_names]:
+    if former := [cls for cls in classes if is_op(cls) and name in cls.old_op_names]:
         raise UsageError(f"'{name}' is an old name of {former[0].entry_name}; pick another name")
     own = [cls for cls in classes if not is_op(cls)]
     answers = _answers(project.name, kind, name, shares, own)

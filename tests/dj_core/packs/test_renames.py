@@ -18,8 +18,8 @@ from tests.support.packs import a_filter, build
 SOURCE = """
 class {op}(Filter):
     "Keep the short rows."
-    {old_names}
-    {old_params}
+    {old_op_names}
+    {old_param_names}
     costly, results_version = True, 1
     text_key: Reads[str] = "text"
     {param}: int = 100
@@ -43,16 +43,18 @@ BEFORE = SOURCE.format(
     op="Short",
     param="most",
     mark="tail",
-    **dict.fromkeys(["old_names", "old_params", "old_deduplicator", "old_mark"], ""),
+    **dict.fromkeys(["old_op_names", "old_param_names", "old_deduplicator", "old_mark"], ""),
 )
 AFTER = SOURCE.format(
     op="Brief",
     param="max_size",
     mark="ending",
-    old_names="old_names = ('short', 'curt')",
-    old_params="old_params = {'most': 'max_size', 'tail': 'ending', 'limit_to': 'max_size'}",
-    old_deduplicator="old_names = ('short_deduplicator',)",
-    old_mark="old_params = {'tail': 'ending'}",
+    old_op_names="old_op_names = ('short', 'curt')",
+    old_param_names=(
+        "old_param_names = {'most': 'max_size', 'tail': 'ending', 'limit_to': 'max_size'}"
+    ),
+    old_deduplicator="old_op_names = ('short_deduplicator',)",
+    old_mark="old_param_names = {'tail': 'ending'}",
 )
 RIVAL = a_filter("Short")
 ROWS = [{"text": "ab"}, {"text": "abcdefgh"}]
@@ -148,16 +150,16 @@ def test_python_takes_an_old_parameter_and_warns_at_the_callers_line(renamed):
         Brief(most=5, max_size=5)
 
     class Derived(Brief):
-        old_params: ClassVar = {"another": "other"}
+        old_param_names: ClassVar = {"another": "other"}
 
     with pytest.warns(FutureWarning):
         assert Derived(most=1, another=2) == Derived(max_size=1, other=2)
-    assert Derived.old_names == ()
+    assert Derived.old_op_names == ()
 
 
 def test_an_op_still_passes_a_parameter_to_an_inter_var_that_has_renamed_it():
     class Cut(InterVar[str]):
-        old_params: ClassVar = {"at": "separator"}
+        old_param_names: ClassVar = {"at": "separator"}
         separator: str = " "
 
     with pytest.warns(FutureWarning, match="'at' is now called 'separator'"):

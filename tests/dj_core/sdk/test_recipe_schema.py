@@ -167,7 +167,7 @@ def test_the_command_describes_the_installed_packs(bench, cli, caplog):
 
 
 def test_old_names_are_valid_and_deprecated(bench, cli):
-    renames = '    old_names = ("yell_filter",)\n    old_params = {"most": "limit"}\n'
+    renames = '    old_op_names = ("yell_filter",)\n    old_param_names = {"most": "limit"}\n'
     bench.install("dj-acme", a_filter() + renames)
     schema = json.loads(cli("schema").out)
     recipe = "{most: 5, process: [yell_filter: {most: 4}, dj-acme/yell_filter: {limit: 4}]}"
