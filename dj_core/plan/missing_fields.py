@@ -22,12 +22,16 @@ class ExpectedField(NamedTuple):
     paths: tuple[str, ...]
     is_essential: bool
     """Whether the result is meaningless without it. Otherwise its absence is only warned of."""
+    parameter: str | None = None
+    """The parameter that names the field, where its default may be all that is wrong."""
 
     @property
     def problem(self) -> str:
         first = _as_written(self.paths[0])
         listed = " or ".join(f"'{_as_written(path)}'" for path in self.paths)
         hint = path_hint(first) or "Check its spelling"
+        if self.parameter and not path_hint(first):
+            hint = f"Set {self.parameter} to the name that the rows use"
         if first.startswith("stats."):
             hint = f"Here a stat is written {STATS}.{first.removeprefix('stats.')}"
         elif first.startswith(f"{STATS}."):
@@ -63,9 +67,7 @@ def expected_fields(
     """Leaves out the fields that the recipe calls optional, and those that an op says it writes."""
     written: set[str] = set()
     for step in steps(body):
-        # Editing the matches of a path makes none.
-        edited = set(filter(_looks_like_path, step.op.access.required))
-        written |= step.op.access.writes - edited - {EVERY_FIELD}
+        written |= step.op.access.writes - _only_edited(step) - {EVERY_FIELD}
         if isinstance(step.op, Filter):
             written.update(f"{STATS}.{bounds.stat}" for bounds in step.op.bounds)
     excused = {*optional, *(f"{STATS}.{path.removeprefix('stats.')}" for path in optional)}
@@ -76,6 +78,15 @@ def expected_fields(
         for expected in dict.fromkeys([*_all_expected(body), *partitions])
         if excused.isdisjoint(expected.paths) and written.isdisjoint(expected.paths)
     ]
+
+
+def _only_edited(step: Step) -> set[str]:
+    """Editing the matches of a path makes none, and neither does replacing a row's pictures."""
+    edited = set(filter(_looks_like_path, step.op.access.required))
+    for inter_var in step.op.inter_vars:
+        if not inter_var.access.required:
+            edited |= inter_var.access.optional
+    return edited
 
 
 def _all_expected(body: Block) -> Iterator[ExpectedField]:
@@ -110,7 +121,9 @@ def _expected_by(step: Step) -> Iterator[ExpectedField]:
             if _is_a_users(path)
         }
         if own and not seen:
-            yield ExpectedField(step.index, step.name, tuple(sorted(own)), False)
+            naming = (name for name, value in step.op if isinstance(value, str) and value in own)
+            parameter = next(naming, None)
+            yield ExpectedField(step.index, step.name, tuple(sorted(own)), False, parameter)
         seen |= own
 
 

@@ -74,18 +74,27 @@ def test_one_row_or_a_declared_write_is_enough(ops, caplog):
 
 
 @pytest.mark.parametrize(
-    ("op", "field"),
+    ("ops", "kind"),
     [
-        ("image_shape_filter", "images"),
-        ("audio_size_filter", "audios"),
-        ("video_deduplicator", "videos"),
+        (["image_shape_filter"], "image"),
+        (["audio_size_filter"], "audio"),
+        (["video_deduplicator"], "video"),
+        (["image_shape_filter", {"image_resize_mapper": {"max_side": 9}}], "image"),
+        (["image_blur_mapper"], "image"),
+        (["audio_resample_mapper", "audio_size_filter"], "audio"),
+        (["audio_split_by_silence_mapper"], "audio"),
+        (["video_split_by_scene_mapper"], "video"),
+        (["video_extract_frames_mapper"], "video"),
     ],
+    ids=str,
 )
-def test_a_media_op_warns_of_a_column_that_no_row_has(op, field, caplog):
-    assert convert(write_jsonl("in.jsonl", ROWS), "res.jsonl", op).rows_out == len(ROWS)
-    assert f"'{field}', which no row has" in caplog.text
+def test_a_media_op_warns_of_a_column_that_no_row_has(ops, kind, caplog):
+    field = f"{kind}s"
+    assert convert(write_jsonl("in.jsonl", ROWS), "res.jsonl", *ops).rows_out == len(ROWS)
+    assert caplog.text.count(f"'{field}', which no row has") == 1
+    assert f"Set {kind}_key to the name that the rows use" in caplog.text
     caplog.clear()
-    convert(write_jsonl("in.jsonl", [*ROWS, {field: []}]), "res.jsonl", op)
+    convert(write_jsonl("in.jsonl", [*ROWS, {field: []}]), "res.jsonl", *ops)
     assert not caplog.text
 
 

@@ -77,6 +77,11 @@ def committed_tasks():
     return list(Path("out").glob("res.run/scratch-*/stage0-*.progress"))
 
 
+def whole_drafts():
+    drafts = Path("out").glob("res.run/scratch-*/stage0-*.progress.draft")
+    return [draft for draft in drafts if draft.stat().st_size]
+
+
 def has_seen(rows):
     return Path("calls").exists() and Path("calls").stat().st_size >= rows
 
@@ -111,7 +116,7 @@ def test_killed_at_random_moments(barriers):
         if Path("out/res.jsonl").exists():
             assert published() == expected
             continue
-        had_a_piece = bool(committed_tasks())
+        had_a_piece = bool(committed_tasks() or whole_drafts())
         assert finish(BARRIERS=barriers)[1] == 0
         assert published() == expected
         assert (report()["rows_resumed"] > 0) == had_a_piece
@@ -185,6 +190,24 @@ def test_a_damaged_piece_is_done_again():
         piece.write_bytes(b"")
     assert finish()[1] == 0
     assert len(read_jsonl("out/res.jsonl")) == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("draft_is_whole", "old_commit_stays", "resumes"),
+    [(False, True, True), (True, True, True), (True, False, True), (False, False, False)],
+)
+def test_killed_at_each_step_of_a_commit(draft_is_whole, old_commit_stays, resumes):
+    started_and_killed()
+    for draft in whole_drafts():
+        draft.replace(draft.with_suffix(""))
+    for commit in committed_tasks():
+        data = commit.read_bytes()
+        Path(f"{commit}.draft").write_bytes(data if draft_is_whole else data[: len(data) // 2])
+        if not old_commit_stays:
+            commit.unlink()
+    assert finish()[1] == 0
+    assert (report()["rows_resumed"] > 0) == resumes
+    assert read_jsonl("out/res.jsonl") == [{**row, "text": row["text"].upper()} for row in ROWS]
 
 
 def test_a_second_run_on_the_same_output_is_refused():
