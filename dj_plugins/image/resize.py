@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from dj_core import Mapped, Row
+from dj_core import Mapped, Row, current_worker
 from dj_plugins.image.encoding import encoded, kept_format, plain_format
 from dj_plugins.image.loaded import LoadedImage, UsesImages
 from dj_plugins.image.metadata import save_options
 from dj_plugins.image.modes import rgb_or_rgba, upright
 from dj_plugins.image.scaling import Size, fitted, scaled
-from dj_plugins.media import NewMedia, ReplacingMapper, require, thread_share
+from dj_plugins.media import NewMedia, ReplacingMapper, require
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -53,7 +53,9 @@ class ImageResizeMapper(UsesImages, ReplacingMapper):
     def setup(self) -> None:
         import cv2
 
-        cv2.setNumThreads(min(cv2.getNumThreads(), thread_share()))
+        # With any number but 0, a forked worker would wait for the driver's threads to end.
+        if current_worker().count > 1:
+            cv2.setNumThreads(0)
 
     def process(self, row: Row) -> Mapped:
         return self.replace_files(row, row[self.images], self._resized)

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,7 @@ import simplejpeg
 from PIL import Image, ImageCms, ImageOps, ImageSequence, JpegImagePlugin
 
 from dj_core import UsageError
+from tests.support.files import write_jsonl
 from tests.support.media import process
 from tests.support.pictures import encoded, scene
 
@@ -173,3 +176,24 @@ def test_a_truncated_picture_costs_its_row():
 def test_bad_parameters_are_refused(params):
     with pytest.raises(UsageError, match=next(iter(params))):
         resized(b"", **params)
+
+
+NOTEBOOK = """
+import time, cv2, numpy as np
+from dj_core import Pipeline
+
+cv2.setNumThreads(4)
+cv2.resize(np.zeros((2000, 2000, 3), np.uint8), (1500, 1500), interpolation=cv2.INTER_CUBIC)
+time.sleep(0.2)  # Its threads now wait, and a fork does not have them.
+for workers in (1, 2):
+    pipeline = Pipeline([{"image_resize_mapper": {"max_side": 450}}], np=workers)
+    print(pipeline.run("in.jsonl", "out.jsonl").rows_out)
+"""
+
+
+def test_workers_resize_after_the_program_has_used_the_threads_of_opencv(tmp_path):
+    scene(641, 445).save(tmp_path / "a.jpg")
+    write_jsonl(tmp_path / "in.jsonl", [{"images": ["a.jpg"]}] * 4)
+    command = [sys.executable, "-c", NOTEBOOK]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.stdout.split() == ["4", "4"], done.stderr
