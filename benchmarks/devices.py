@@ -48,8 +48,8 @@ class SleepingFilter(Filter):
 
 
 def main() -> None:
-    print("| Decoding | Workers | Device workers | Rows a second | Device busy, whole stage |")
-    print("| --- | --- | --- | --- | --- |")
+    print("| Decoding | Workers | Device workers | Rows a second | Busy in all | Once started |")
+    print("| --- | --- | --- | --- | --- | --- |")
     for burns_cpu, workers, devices in ((True, 1, 0), (True, 4, 1), (False, 4, 1)):
         with tempfile.TemporaryDirectory() as folder:
             rows = ROWS if devices else ROWS // 5
@@ -64,7 +64,8 @@ def main() -> None:
         rate = report.rows_out / stage["seconds"]
         decoding = "Uses a core" if burns_cpu else "Sleeps"
         shown = (decoding, stage["workers"], devices, f"{rate:.0f}", f"{rate * DEVICE_SECONDS:.0%}")
-        print("|", " | ".join(map(str, shown)), "|")
+        once_started = f"{stage['device_busy']:.0%}" if devices else ""
+        print("|", " | ".join(map(str, (*shown, once_started))), "|")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """Filtering and resizing pictures in WebDataset shards, beside `webdataset` and Pillow.
 
     python benchmarks/shards.py FOLDER [--pictures 20000] [--runs 3] [--only filter|resize|scale]
+                                       [--small]
 
 The shards are made once, in FOLDER, as img2dataset would write them. Both sides use two processes,
 and must keep the same samples. Only ours waits until its output is on the disk. Resizing, which
 takes long, is timed once. Ten times the input is ten links to each shard, and its output needs
-some 8 GB in the temporary folder.
+some 8 GB in the temporary folder. `--small` halves the pictures' sides, to about the 256
+pixels of img2dataset's default, and needs a FOLDER of its own.
 """
 
 import argparse
@@ -25,11 +27,13 @@ from PIL import Image, ImageDraw
 from timing import DJ_RUN, medians, timed
 
 SHARD_PICTURES = 1000
+SMALL = ["--small"] if "--small" in sys.argv else []
+MIN_SIDE = 160 if SMALL else 320
 SIZES = [(640, 480), (500, 375), (375, 500), (800, 533), (600, 600), (300, 300), (320, 213)]
 WORDS = ["red", "old", "wooden", "harbour", "street", "dog", "garden", "near", "the", "with", "a"]
 SETTINGS = {"np": 2, "image_key": "jpg", "text_keys": "txt"}
 OPS = {
-    "filter": {"image_shape_filter": {"min_width": 320, "min_height": 320}},
+    "filter": {"image_shape_filter": {"min_width": MIN_SIDE, "min_height": MIN_SIDE}},
     "resize": {"image_resize_mapper": {"max_side": 256, "quality": 90}},
 }
 OUTPUTS = {
@@ -59,6 +63,8 @@ def sample(number: int) -> dict:
     for _ in range(4):
         x, y, radius = rng.integers(width), rng.integers(height), rng.integers(10, 70)
         ImageDraw.Draw(picture).circle((x, y), radius, tuple(rng.integers(0, 256, 3)))
+    if SMALL:
+        width, height = (picture := picture.reduce(2)).size
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
     key, caption = f"{number:09}", " ".join(rng.choice(WORDS, 9))
     meta = {"caption": caption, "url": f"https://example.org/{number}.jpg", "key": key}
@@ -108,10 +114,10 @@ def contents(arguments: list[str]) -> list[tuple[str, object]]:
 
 def compare(job: str, source: Path, trial: Path, runs: int) -> None:
     outputs = OUTPUTS if job == "filter" else dict(list(OUTPUTS.items())[:1])
-    expected = contents([*PEER, job, str(trial), "--without-torch"])
+    expected = contents([*PEER, job, str(trial), *SMALL, "--without-torch"])
     if expected != contents(command(job, trial, OUTPUTS["one file"])):
         sys.exit(f"{job}: the two sides have written different samples")
-    peer = [*PEER, job, str(source)]
+    peer = [*PEER, job, str(source), *SMALL]
     peers = {"webdataset without torch": [*peer, "--without-torch"]}
     if job == "filter":
         peers["webdataset with torch"] = peer
@@ -173,6 +179,7 @@ def main() -> None:
     parser.add_argument("--pictures", type=int, default=20_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--only", choices=[*OPS, "scale"])
+    parser.add_argument("--small", action="store_true")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     numbers = range(-(-arguments.pictures // SHARD_PICTURES))

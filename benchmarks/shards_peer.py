@@ -1,6 +1,7 @@
 """The script that one would write with `webdataset` and Pillow.
 
-    python benchmarks/shards_peer.py filter|resize|copy FOLDER [--without-torch] [--decode]
+    python benchmarks/shards_peer.py filter|resize|copy FOLDER [--without-torch]
+                                     [--decode] [--small]
 
 `webdataset` imports torch where that is installed, which takes seconds. The flag hides it.
 It reads only a picture's header to filter it, and `thumbnail` decodes a JPEG at reduced size.
@@ -19,7 +20,7 @@ from PIL import Image
 if "--without-torch" in sys.argv:
     sys.modules["torch"] = None
 
-MIN_SIDE = 320
+MIN_SIDE = 160 if "--small" in sys.argv else 320
 MAX_SIDE = 256
 QUALITY = 90
 KEPT = 0.8
