@@ -218,6 +218,7 @@ class Page:
             if name not in seen and (name in docs or name in fields or name not in known):
                 seen.add(name)
                 doc = docs.get(name) or (name in fields and fields[name].description) or ""
+                doc = doc or (name == "__init__") * "The constructor."
                 yield [code(spelling_of(node, export.name)), prose(" ".join(doc.split()))]
 
 

@@ -45,6 +45,11 @@ def test_every_export_has_a_docstring():
     assert [name for name, summary in summaries.items() if not is_a_sentence(summary)] == []
 
 
+def test_every_member_on_the_api_page_has_a_meaning():
+    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert re.findall(r"(?m)^\| `.*\| +\|$", page) == []
+
+
 def test_every_parameter_has_a_description():
     assert [
         f"{cls.entry_name}.{name}"

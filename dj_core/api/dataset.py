@@ -119,6 +119,7 @@ class Dataset(TableMethods):
         return self._source.rebuild(self._batches, link.version if link else None)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Yield the rows as dicts, reading one batch at a time."""
         return (row for rows in self._batches() for row in rows.to_dicts())
 
     def __len__(self) -> int:

@@ -84,6 +84,7 @@ class Pipeline:
     def __init__(self, ops: Iterable[OpLike], **settings: Any) -> None:
         self._source = {**settings, "process": list(ops)}
         self.recipe = load_recipe(self._source, {"debug": settings.get("debug")})
+        """The checked recipe that the ops and the settings make."""
 
     def run(
         self,

@@ -31,6 +31,7 @@ class Result(TableMethods):
     """Holds the rows that `Pipeline.process` kept. `stats` and `meta` have an entry for each."""
 
     rows: list[dict[str, Any]]
+    """The kept rows, in order."""
     stats: list[dict[str, Any]]
     """The stats that ops computed for each kept row."""
     meta: list[Any]
@@ -40,6 +41,7 @@ class Result(TableMethods):
     rejects: list[dict[str, Any]]
     """The dropped rows with their reasons, if `keep_rejects` is on."""
     report: Report
+    """The counts and the times of the run."""
 
     _source = Dicts([])
 

@@ -30,7 +30,8 @@ class Column(ABC, Generic[T_co]):
     """
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Return the number of rows."""
 
     @abstractmethod
     def to_list(self) -> list[T_co]:
@@ -55,10 +56,14 @@ class Texts(Column[str]):
     """
 
     data: NDArray[np.uint8]
+    """The buffer of bytes."""
     starts: Indices
+    """The offset of each row's first byte."""
     ends: Indices
+    """The offset just after each row's last byte."""
 
     PADDING: ClassVar[int] = 16
+    """The number of bytes that may be read after the end of any row."""
 
     def __post_init__(self) -> None:
         for array in (self.data, self.starts, self.ends):

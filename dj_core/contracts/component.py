@@ -40,8 +40,11 @@ class Shared(Generic[V]):
         self, inter_var: type[V], *, when: Callable[[Any], bool] | None = None, **params: Any
     ) -> None:
         self.inter_var = inter_var
+        """The class of the inter-var."""
         self.when = when
+        """The function that says whether the owner uses it, or `None` if it always does."""
         self.params = inter_var._with_new_names(params)
+        """The overrides, by the names of the inter-var's parameters."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.attribute = name

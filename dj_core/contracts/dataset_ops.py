@@ -67,6 +67,7 @@ class Keys:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join the keys of several parts. Their `rows` are not renumbered."""
         parts = parts or [cls.of([])]
         values = [part.values for part in parts if part.values is not None]
         return cls(
@@ -77,6 +78,7 @@ class Keys:
         )
 
     def __len__(self) -> int:
+        """Return the number of keys, which may differ from the number of rows."""
         return len(self.rows)
 
     def take(self, keys: Indices) -> Self:
@@ -97,8 +99,11 @@ class Buckets:
     """
 
     offsets: Indices
+    """Where each bucket starts, and then where the last one ends."""
     rows: Indices
+    """The row of each entry."""
     marks: NDArray[np.uint64]
+    """The mark that each entry's key was given."""
 
 
 class DatasetOp(Op):
@@ -176,6 +181,7 @@ class Ranking:
     """
 
     descending: bool
+    """Whether the highest key comes first."""
     ranks: Callable[[int], range]
     """Takes the number of rows, and gives the ranks to keep, counted from 0."""
     limit: int | None = None

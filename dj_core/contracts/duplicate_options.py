@@ -112,6 +112,7 @@ class WithDuplicateOptions(Op):
 
     @cached_property
     def duplicate_options(self) -> DuplicateOptions:
+        """The values of these parameters, as the engine reads them."""
         return DuplicateOptions(**{name: getattr(self, name) for name in self._option_names()})
 
     @property

@@ -30,6 +30,7 @@ class RecipeError(UsageError):
 
     def __init__(self, problems: Iterable[str]) -> None:
         self.problems = tuple(map(redacted, problems))
+        """One message for each mistake."""
         super().__init__(self.problems)
 
     def __str__(self) -> str:
@@ -48,6 +49,7 @@ class TransientError(Exception):
     def __init__(self, message: str = "", wait: float | None = None) -> None:
         super().__init__(message)
         self.wait = wait
+        """The least number of seconds before the next try, or `None` to leave it to the engine."""
 
 
 class ServiceBusy(TransientError):
@@ -69,6 +71,7 @@ class RowErrors(Exception):
 
     def __init__(self, errors: Mapping[int, Exception]) -> None:
         self.errors = dict(errors)
+        """Each failed row's exception, by its position."""
         super().__init__(self.errors)
 
 

@@ -38,6 +38,7 @@ class Condition:
 
     def __init__(self, source: str) -> None:
         self.source = source
+        """The condition as it was written."""
         self._names: dict[str, None] = {}
         python, self._paths = replace_paths(source.strip())
         try:

@@ -50,6 +50,7 @@ class Access:
     optional: frozenset[str] = frozenset()
     """The fields that are read if the row has them."""
     writes: frozenset[str] = frozenset()
+    """The fields that it may set or remove."""
 
     @classmethod
     def of(
@@ -64,6 +65,7 @@ class Access:
         return self.required | self.optional
 
     def __or__(self, other: "Access") -> "Access":
+        """Return the fields of both."""
         return Access(
             self.required | other.required,
             self.optional | other.optional,

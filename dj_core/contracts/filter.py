@@ -43,9 +43,13 @@ class Check:
     """Records one comparison of a stat's value with a range."""
 
     stat: str
+    """The name of the stat."""
     value: Any
+    """The row's value of the stat."""
     low: Any = None
+    """The lower bound, or `None` if there is none."""
     high: Any = None
+    """The upper bound, or `None` if there is none."""
 
 
 class Filter(Op):

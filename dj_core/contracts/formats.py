@@ -28,8 +28,11 @@ class BadRow:
     """Records input that a reader could not make a row of, such as a malformed line."""
 
     line: int
+    """Its line, counted from 1 at the start of the piece."""
     error: str
+    """What is wrong with it."""
     as_read: str
+    """The input as text, for `errors.jsonl`."""
 
     @classmethod
     def of_bytes(cls, line: int, error: str, data: bytes, whole: bool = True) -> Self:
@@ -42,10 +45,13 @@ class Chunk:
     """Holds the rows that were read from a piece. Lines count from 1 at the start of the piece."""
 
     records: Records
+    """The rows that could be read."""
     lines: Indices
+    """The line of each of those rows."""
     span: int
     """The number of lines in the piece, blank and bad ones included."""
     bad: Sequence[BadRow] = ()
+    """The input that could not be made into rows."""
     truncated: bool = False
     """The file breaks off here, so an unknown number of rows is lost: the run exits 3."""
     skipped: int = 0
@@ -75,6 +81,7 @@ class Piece(ABC):
     """A piece is a part of an input file that one worker can read by itself. It must pickle."""
 
     file: str
+    """The name of the input file."""
     size: int
     """The bytes of the file that the piece stands for, for the progress bar."""
     continues: bool
@@ -100,6 +107,7 @@ class ReadyPiece(Piece):
     size: int
     continues: bool
     chunk: Chunk
+    """The rows, which `read` returns."""
 
     def read(self, fields: Sequence[str]) -> Chunk:
         return self.chunk

@@ -12,6 +12,7 @@ class GraphNode:
     id: str
     """It must be unique in the whole graph."""
     label: str
+    """The text on the box."""
     kind: str = "op"
     """Picks the colour. A `branch` opens with its parent; a `join` is drawn small."""
     caption: str = ""
@@ -19,6 +20,7 @@ class GraphNode:
     details: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The tables that the side panel shows for this node, by their headings."""
     children: Sequence["GraphNode"] = ()
+    """The nodes inside it, if it is a group."""
     cost: str = ""
     """A measurement to show on the box, such as its time."""
     share: float = 0.0
@@ -36,7 +38,9 @@ class GraphEdge:
     """An edge is one value that passes between nodes at any depth. Parallel edges are merged."""
 
     source: str
+    """The `id` of the node that it leaves."""
     target: str
+    """The `id` of the node that it enters."""
     label: str = ""
     """The value's name. Edges with the same label count as one value."""
     kind: Literal["flow", "field", "shared", "condition", "back"] = "flow"
@@ -50,7 +54,10 @@ class Graph:
     """Describes any graph for the viewer to draw. The hook `dj_read_graph` returns one."""
 
     name: str
+    """The title of the page."""
     nodes: Sequence[GraphNode]
+    """The outermost nodes, which hold any others."""
     edges: Sequence[GraphEdge]
+    """The edges between nodes of any depth."""
     details: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The tables that the side panel shows while no node is selected."""

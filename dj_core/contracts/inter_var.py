@@ -19,6 +19,7 @@ class InterVar(Component, Generic[T]):
     """
 
     kind: ClassVar[str] = "inter-var"
+    """The word for it in listings and manifests."""
 
     def compute(self, row: Row) -> T:
         """Return the value for one row."""

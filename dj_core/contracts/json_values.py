@@ -23,6 +23,7 @@ class JsonNumber(float):
 
     __slots__ = ("text",)
     text: str
+    """The number as it stood in the input."""
 
     def __new__(cls, text: str) -> Self:
         number = super().__new__(cls, text)

@@ -27,7 +27,8 @@ class Records(ABC):
     """Holds the untouched rows of a batch, in any form that suits the reader. It must pickle."""
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Return the number of rows."""
 
     @abstractmethod
     def column(self, name: str) -> Sequence[Any]:
@@ -50,7 +51,8 @@ class Records(ABC):
         return []
 
     @abstractmethod
-    def take(self, rows: Indices) -> Self: ...
+    def take(self, rows: Indices) -> Self:
+        """Return the rows at these positions, in that order. A position may repeat."""
 
     def with_defaults(self, values: Mapping[str, Any]) -> "Records":
         """Returns the rows with these fields added at the end of each row that lacks them.
@@ -110,9 +112,11 @@ class DictRecords(Records):
 
     def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
         self.rows = list(rows)
+        """The dict of each row."""
 
     @classmethod
     def of(cls, parts: Sequence[Records]) -> Self:
+        """Copy the rows of any records into dicts."""
         return cls(part.to_dict(row) for part in parts for row in range(len(part)))
 
     def __len__(self) -> int:
@@ -151,11 +155,14 @@ class Rows:
     """Holds the finished rows that a writer gets: the records as read, and what ops changed."""
 
     records: Records
+    """The rows as they were read."""
     edits: Edits = field(default_factory=dict)
+    """The fields that ops changed, by the row's position. `ABSENT` marks a removed one."""
     children: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """For each row that came of a split, its number among its siblings, once for every split."""
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(self.records)
 
     def json_lines(self, binary: str = "error", non_finite: str = "error") -> list[bytes]:
@@ -172,6 +179,7 @@ class Rows:
             return self.records.json_lines(edits)
 
     def to_dicts(self) -> list[dict[str, Any]]:
+        """Return each row as a dict, with its changes."""
         return [edited(self.records.to_dict(i), self.edits.get(i, {})) for i in range(len(self))]
 
     def views(self) -> list[dict[str, Any]]:

@@ -35,7 +35,8 @@ class Batch(ABC):
     """The values that its rows read: a list for each field or inter-var, made on first use."""
 
     @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Return the number of rows."""
 
     @abstractmethod
     def values(self, field: str) -> list[Any]:
@@ -62,6 +63,7 @@ class Batch(ABC):
         """Return a copy of one whole row, which is safe to change."""
 
     def __getitem__(self, key: "str | InterVar[Any]") -> Any:
+        """Return `arrow(key)` for a field's name, or `shared(key)` for an inter-var."""
         return self.arrow(key) if isinstance(key, str) else self.shared(key)
 
     def __iter__(self) -> Iterator["Row"]:
@@ -99,6 +101,7 @@ class Row(msgspec.Struct, eq=False, gc=False):
         return default if value is ABSENT else value
 
     def __contains__(self, field: str) -> bool:
+        """Return whether the row has the field, even if its value is null."""
         return self._cells[field][self._position] is not ABSENT
 
     @property

@@ -23,9 +23,11 @@ class SearchSize:
     """
 
     rows: int
+    """The number of rows."""
     bytes: int
     """The size of all the rows' values together."""
     workers: int
+    """The number of tasks that can run at once."""
     memory: int
     """The bytes that one task may use."""
 
@@ -80,7 +82,9 @@ class Round:
     """
 
     tasks: int
+    """The number of tasks."""
     run: Callable[[SearchTask], None]
+    """The function that does one task."""
 
 
 class SearchDeduplicator(Deduplicator):
@@ -110,6 +114,7 @@ class SearchDeduplicator(Deduplicator):
         raise NotImplementedError(f"{self.entry_name} needs compute_value() or its batch form")
 
     def compute_value_batch(self, batch: Batch) -> Sequence[bytes | memoryview]:
+        """Return the bytes to store for each row. By default it calls `compute_value`."""
         return [self.compute_value(row) for row in batch]
 
     def rounds(self, size: SearchSize) -> Mapping[str, Round]:

@@ -19,14 +19,19 @@ class Job:
     """Holds everything about one run."""
 
     recipe: Recipe
+    """The recipe that is run."""
     inputs: Inputs
+    """The input files, and their readers."""
     export: Export
+    """What encodes and publishes the output."""
     ledger: Ledger
+    """What adds up the counts, and logs the errors and the rejects."""
     scratch: Path
     """A folder for unfinished work. It outlives a failed run, but not a finished one."""
     plan: Plan
     """The plan as the recipe has it, until the driver has optimised it."""
     progress: bool = False
+    """Whether to draw a progress bar."""
     report: Report | None = field(default=None, init=False)
     """It is set when the output has been published."""
 

@@ -66,9 +66,13 @@ class Report:
     """
 
     project_name: str
+    """The recipe's `project_name`."""
     rows_in: int
+    """The rows that were read, with those that could not be parsed."""
     rows_out: int
+    """The rows that were exported."""
     rows_failed: int
+    """The rows that are recorded as errors."""
     rows_resumed: int
     """The input rows whose results came from the checkpoint of an earlier run."""
     ops: list[OpReport]
@@ -82,11 +86,13 @@ class Report:
     packs: dict[str, str]
     """The version of each pack whose ops ran."""
     seconds: float
+    """The wall time of the run."""
     exit_status: int
     """0, or 3 when too many rows failed or an input file breaks off."""
     truncated: bool = False
     """Whether an input file breaks off, so that an unknown number of rows is lost."""
     resources: dict[str, Any] = field(default_factory=dict)
+    """The executor, the size of batches, and what each stage's workers used."""
     outputs: list[str] = field(default_factory=list)
     """The paths that the run has published."""
     work_dir: str = ""

@@ -60,12 +60,16 @@ class InputFile:
 
     def __init__(self, name: str, settings: IoSettings) -> None:
         self.name = name
+        """The path or the URL, as the run lists it."""
         self.options = settings.read_options
+        """The recipe's `read_options`."""
         self.max_row_size = settings.max_row_size
+        """The most bytes that one row may have."""
         self._store = Store(name, settings.storage_options) if is_url(name) else None
         # A worker on a cluster has another working directory.
         self._path = name if name.startswith("/") else f"{os.getcwd()}/{name}"
         self.is_pipe = pipes.is_pipe(name)
+        """Whether it can be read only once, as standard input can."""
         self._offset = self._counted = 0
         # A small file is read whole at the first look, so that it is opened only once.
         self._whole: bytes | None = None

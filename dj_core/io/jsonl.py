@@ -44,7 +44,9 @@ class JsonParser:
     """Checks rows of JSON, and decodes the fields that ops will ask for."""
 
     max_row_size: int
+    """The most bytes that one row may have."""
     max_nesting: int
+    """The deepest that one row may nest."""
 
     def __call__(self, data: bytes, fields: Sequence[str]) -> Chunk:
         """Parses text that has one row on each line."""

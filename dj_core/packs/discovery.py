@@ -27,11 +27,15 @@ class Pack:
     """Describes a pack, which is a distribution with entry points in a `dj.` group."""
 
     name: str
+    """The name of the distribution."""
     version: str
+    """Its version."""
     groups: Groups = field(default_factory=dict)
+    """Its entry points, by group and then by name."""
     problem: str | None = None
     """The reason why its entry points cannot be read, if they cannot."""
     distribution: Distribution | None = field(default=None, repr=False)
+    """What `importlib.metadata` knows of it, if it is installed."""
 
     def shares(self, op: str) -> list[str]:
         """Return the inter-vars that an op may share, according to the entry points."""
@@ -67,6 +71,7 @@ class Pack:
 
     @property
     def summary(self) -> str:
+        """Its description in one line."""
         return _header(self.distribution, "Summary") if self.distribution else ""
 
     @property

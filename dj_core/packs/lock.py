@@ -33,8 +33,11 @@ class Pin(msgspec.Struct, omit_defaults=True):
     """Holds a pack's version and, if it is known, the wheel or the commit that restores it."""
 
     version: str
+    """The exact version."""
     url: str | None = None
+    """Where the wheel or the commit is."""
     sha256: _Sha256 | None = None
+    """The hash of the wheel."""
 
     def __post_init__(self) -> None:
         Version(self.version)
@@ -75,7 +78,9 @@ class Lock(msgspec.Struct):
     """Holds the packs that a recipe uses, as `dj pack lock` pins them in a file beside it."""
 
     format_version: int
+    """The version of the file's format."""
     packs: dict[_PackName, Pin]
+    """What each pack is pinned to, by its name."""
     ops: dict[str, str]
     """The pack that each of the recipe's ops comes from."""
 

@@ -13,11 +13,15 @@ class Described(msgspec.Struct):
     """Describes an op or an inter-var, as its pack's manifest does."""
 
     kind: str = "unknown"
+    """What it is, such as `filter`, `mapper` or `inter-var`."""
     summary: str = ""
+    """The start of its docstring, on one line."""
     doc: str = ""
+    """Its whole docstring."""
     params: dict[str, dict[str, Any]] = {}
     """The JSON Schema of each parameter, with its description, less those that every op has."""
     shares: list[str] = []
+    """The names of the inter-vars that it may use."""
     default_inter_vars: list[str] | None = None
     """A key for each inter-var that an op uses with its default parameters, beginning `NAME:`.
 

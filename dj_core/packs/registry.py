@@ -42,8 +42,11 @@ class Registry:
 
     def __init__(self, packs: Iterable[Pack] | None = None, *, check_lock: bool = True) -> None:
         self.packs = {pack.name: pack for pack in (discover() if packs is None else packs)}
+        """The installed packs, by name."""
         self.preferred: set[str] = set()
+        """The packs that win a clash of names, because the recipe requires or defines them."""
         self.lock: Lock | None = None
+        """The recipe's lock, if it has one."""
         self.recipe_file: Path | None = None
         """The absolute path of the recipe that configured this registry, if it is a file."""
         self.answering: set[str] = set()

@@ -25,18 +25,23 @@ class Visitor(Generic[T]):
                 return self.visit_while(node)
 
     def visit_all(self, block: Block) -> list[T]:
+        """Visit each node of a block, and return the results in order."""
         return [self.visit(node) for node in block]
 
     def visit_step(self, node: Step) -> T:
+        """Override this to handle one use of an op."""
         raise NotImplementedError
 
     def visit_fused(self, node: Fused) -> T:
+        """Override this to handle a fused group."""
         raise NotImplementedError
 
     def visit_if(self, node: If) -> T:
+        """Override this to handle a branch."""
         raise NotImplementedError
 
     def visit_while(self, node: While) -> T:
+        """Override this to handle a loop."""
         raise NotImplementedError
 
 

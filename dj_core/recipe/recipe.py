@@ -39,13 +39,17 @@ class Recipe:
     """Holds a checked recipe, with its settings and its plan. `load_recipe` makes one."""
 
     settings: Settings
+    """The top-level settings, with any overrides."""
     plan: Plan
     """The ops as the recipe has them, before any pass."""
     registry: Registry = field(compare=False)
+    """The packs in which the recipe's names were looked up."""
     saved: Plan | None = None
     """The arrangement to run, when the recipe is a saved plan."""
     extra_passes: tuple[Pass, ...] = ()
+    """Passes that a program has added to those of the settings."""
     watcher: Watcher | None = None
+    """What observes the filters' verdicts, if anything does."""
     surveyed: Settings | None = None
     """For an analysis, the settings of the real run, whose result cache it shares."""
     debugging: Debugging | None = None
@@ -81,6 +85,7 @@ class Recipe:
 
     @property
     def run_options(self) -> RunOptions:
+        """The part of the settings that a worker needs in order to run a batch."""
         settings = self.settings
         partitions = settings.export_partition_by
         expected = expected_fields(self.plan.body, settings.optional_fields, partitions)

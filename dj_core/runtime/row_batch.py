@@ -33,18 +33,24 @@ class Origins:
     """
 
     files: Objects
+    """The input file of each row."""
     pieces: Indices
+    """The stretch of the input that each row was read in."""
     lines: Indices
+    """The line of each row within its stretch."""
 
     @classmethod
     def of(cls, file: str, piece: int, lines: Indices) -> Self:
+        """Return the origins of rows that all come from one stretch."""
         return cls(np.full(len(lines), file, object), np.full(len(lines), piece), lines)
 
     def take(self, rows: Indices) -> Self:
+        """Return the origins of the rows at these positions."""
         return type(self)(self.files[rows], self.pieces[rows], self.lines[rows])
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join the origins of several batches."""
         return cls(
             np.concatenate([part.files for part in parts]),
             np.concatenate([part.pieces for part in parts]),

@@ -17,11 +17,15 @@ class Verdicts:
     """Tells a `Watcher` a filter's stats for some rows of a batch, and which it would keep."""
 
     step: Step
+    """The filter."""
     frame: RowBatch
     """The batch that the slots belong to."""
     slots: Indices
+    """The positions of the rows in `frame`."""
     stats: Mapping[str, list[Any]]
+    """Each stat's values, one for each slot."""
     keep: Mask
+    """Whether the filter would keep each slot."""
     error: Exception | None = None
     """The first error, if these are the slots that it failed on."""
     rows: Batch | None = None
@@ -36,7 +40,8 @@ class Watcher(ABC):
     """
 
     @abstractmethod
-    def watches(self, step: Step) -> bool: ...
+    def watches(self, step: Step) -> bool:
+        """Return whether to observe this step."""
 
     @abstractmethod
     def observe(self, verdicts: Verdicts, notes: list[Any]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from inspect import cleandoc
+from inspect import cleandoc, get_annotations
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +78,9 @@ def describe(cls: Any) -> Described:
     base = Filter if issubclass(cls, Filter) else Op
     common = base.model_fields if is_op(cls) else {}
     params = {}
-    for name, schema in field_schemas(cls).items():
-        field = cls.model_fields[name]
+    schemas = field_schemas(cls)
+    for name in _own_fields_first(cls):
+        field, schema = cls.model_fields[name], schemas[name]
         if name not in common or field.default != common[name].default:
             is_computed = "default" not in schema and not field.is_required()
             params[name] = {**schema, "optional": True} if is_computed else schema
@@ -88,3 +89,10 @@ def describe(cls: Any) -> Described:
     doc = cleandoc(cls.__doc__ or "")
     keys = default_inter_vars(cls) if is_op(cls) else None
     return Described(cls.kind, cls.summary(), doc, params, sorted(shared_names(cls)), keys)
+
+
+def _own_fields_first(cls: Any) -> list[str]:
+    """Pydantic lists inherited fields first, but a reader looks for the op's own."""
+    declared = (name for base in cls.__mro__ for name in get_annotations(base))
+    names = dict.fromkeys([*declared, *cls.model_fields])
+    return [name for name in names if name in cls.model_fields]

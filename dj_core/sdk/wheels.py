@@ -29,12 +29,19 @@ class Wheel:
     """Describes a wheel file. Reading one runs none of its code."""
 
     path: Path
+    """Where the file is."""
     name: str
+    """The name of its distribution."""
     version: str
+    """Its version."""
     metadata: Message
+    """The headers of its `METADATA` file."""
     files: frozenset[str]
+    """The paths of the files in it."""
     groups: Groups
+    """Its entry points, by group and then by name."""
     manifest: Manifest | None
+    """The pack's manifest, if it has one."""
 
     @staticmethod
     def read(path: Path) -> "Wheel":

@@ -56,10 +56,12 @@ class LoadedAudio(ContainerFile):
 
     @property
     def sample_rate(self) -> int:
+        """The samples in one second of each channel."""
         return self._header.sample_rate
 
     @property
     def channels(self) -> int:
+        """The number of channels."""
         return self._header.channels
 
     @cached_property
@@ -230,6 +232,7 @@ class UsesAudios(AudioParams):
     """Gives an op or inter-var `self.audios` and the parameters that go with it."""
 
     audios = Shared(LoadedAudios)
+    """`row[self.audios]` has a `LoadedAudio` for each of the row's files."""
 
     @property
     def media_fields(self) -> tuple[str, ...]:

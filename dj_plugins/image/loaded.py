@@ -204,6 +204,7 @@ class UsesImages(ImageParams):
     """Gives an op or inter-var `self.images` and the parameters that go with it."""
 
     images = Shared(LoadedImages)
+    """`row[self.images]` has a `LoadedImage` for each of the row's pictures."""
 
     @property
     def media_fields(self) -> tuple[str, ...]:

@@ -65,6 +65,7 @@ class LlmAnswer(InterVar[Reply]):
 
     @cached_property
     def url(self) -> str:
+        """The address that requests go to."""
         endpoint = self.api_endpoint or "chat/completions"
         if "://" in endpoint:
             return endpoint

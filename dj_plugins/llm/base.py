@@ -32,6 +32,7 @@ class LlmOp(Op):
         api_key=lambda op: op.connection("api_key"),
         timeout=lambda op: op.connection("timeout"),
     )
+    """`row[self.answer]` is the model's reply to this row's prompt."""
 
     base_url: BaseUrl = None
     api_key: ApiKey = None

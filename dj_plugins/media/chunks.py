@@ -16,6 +16,7 @@ class Caption:
     """One chunk of a row's text, without its special tokens."""
 
     text: str
+    """The words of the chunk."""
     files: slice
     """The row's files that the text is about."""
 

@@ -16,6 +16,7 @@ class MediaDeduplicator(Deduplicator):
 
     abstract = True
     hash_field: ClassVar[str]
+    """The field in which `keep_hashes_in_res_ds` exports the hash."""
 
     consider_text: bool = Field(
         default=False,

@@ -81,8 +81,11 @@ class MediaFile:
         self.path = path
         """Where the file is. Empty for bytes held in the row."""
         self.data = data
+        """The bytes that the row holds, or `None` for a file on disk."""
         self.max_pixels = max_pixels
+        """The most pixels that a picture or a frame of it may have."""
         self.budget = budget
+        """The bytes of decoded media that this worker may keep."""
         self._descriptor: int | None = None
         self._size = -1 if data is None or is_pointer(data) else len(data)
 

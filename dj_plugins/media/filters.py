@@ -39,6 +39,7 @@ class MediaFilter(Filter):
 
     @cached_property
     def ranges(self) -> list[Range]:
+        """The name of each stat in `bounds`, with the values of its lower and upper bound."""
         params = self.params()
         return [(b.stat, params.get(b.low or ""), params.get(b.high or "")) for b in self.bounds]
 

@@ -24,7 +24,9 @@ class Checkpoint:
     """A model in the layout of the transformers library."""
 
     name: str
+    """The model's name, as the recipe gives it."""
     folder: Path
+    """The folder that has its files."""
 
     def settings(self, file: str) -> dict[str, Any]:
         """Return one of the model's JSON files, or an empty dict if it has no such file."""
@@ -53,6 +55,7 @@ class Checkpoint:
 
     @property
     def lists_pooling(self) -> bool:
+        """Whether its `modules.json` names a pooling module of sentence-transformers."""
         return bool(self._pooling_folders)
 
     @cached_property

@@ -25,6 +25,7 @@ class ImageModelFilter(UsesImages, ModelFilter, MediaFilter):
     abstract = True
 
     embeddings = Shared(ImageEmbeddings, hf_model=model_of)
+    """The model's result for each of the row's images, which ops on one model share."""
 
     def compute_stats(self, row: Row) -> Stats:
         return {self.stat: list(map(self.score, row[self.embeddings]))}

@@ -56,6 +56,7 @@ class Network:
         self, checkpoint: Checkpoint, trust_remote_code: bool, device: str, dtype: Dtype
     ) -> None:
         self.checkpoint = checkpoint
+        """The files that it loads from."""
         self._trust, self._device, self._dtype = trust_remote_code, device, dtype
 
     @cached_property

@@ -23,6 +23,7 @@ class ModelFilter(ModelParams, Filter):
 
     abstract: ClassVar[bool] = True
     model_parameter: ClassVar[str] = "hf_model"
+    """The parameter that holds the model's name."""
 
     @property
     def model_name(self) -> str:

@@ -27,6 +27,7 @@ class VideoModelFilter(UsesFrames, ModelFilter, MediaFilter):
     )
 
     embeddings = Shared(FrameEmbeddings, hf_model=model_of)
+    """The model's results for the sampled frames, which ops on one model share."""
 
     def compute_stats(self, row: Row) -> Stats:
         videos = [list(map(self.score, frames)) for frames in row[self.embeddings]]

@@ -17,14 +17,18 @@ class LineColumn(Column[tuple[str, ...]]):
     """Holds the lines of a batch: how many each text has, and the characters in its longest."""
 
     texts: Texts
+    """The texts that were split."""
     counts: Indices
+    """The number of lines in each text."""
     longest: Indices
+    """The number of characters in each text's longest line."""
 
     def __post_init__(self) -> None:
         self.counts.flags.writeable = self.longest.flags.writeable = False
 
     @classmethod
     def split(cls, texts: Texts) -> Self:
+        """Measure the lines of the texts."""
         counts, longest = np.empty((2, len(texts)), np.int64)
         character_kernels.measure_lines(texts.data, texts.starts, texts.ends, counts, longest)
         return cls(texts, counts, longest)

@@ -20,9 +20,13 @@ class Spans(NamedTuple):
     """
 
     data: Bytes
+    """The buffer of bytes."""
     starts: Indices
+    """The offset of each piece's first byte."""
     ends: Indices
+    """The offset just after each piece's last byte."""
     offsets: Indices
+    """The number of each row's first piece, and then the number of all pieces."""
 
 
 def offsets_of(counts: Indices) -> Indices:

@@ -30,10 +30,15 @@ class WordColumn(Column[tuple[str, ...]]):
     """
 
     texts: Texts
+    """The texts that were split."""
     separators: bytes
+    """The bytes at which they were split."""
     edges: Small
+    """The start and the end of each token, one after the other."""
     first: Indices
+    """The number of each row's first token."""
     last: Indices
+    """The number just after each row's last token."""
 
     def __post_init__(self) -> None:
         for array in (self.edges, self.first, self.last):

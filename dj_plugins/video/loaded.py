@@ -65,10 +65,12 @@ class LoadedVideo(TimedFile):
 
     @property
     def width(self) -> int:
+        """The coded width in pixels."""
         return self._header.width
 
     @property
     def height(self) -> int:
+        """The coded height in pixels."""
         return self._header.height
 
     @cached_property
@@ -82,6 +84,7 @@ class LoadedVideo(TimedFile):
 
     @property
     def fps(self) -> float:
+        """The frames in one second, as the header states them."""
         return float(self._header.fps)
 
     @property
@@ -97,6 +100,7 @@ class LoadedVideo(TimedFile):
 
     @property
     def exact_duration(self) -> Fraction:
+        """The length in seconds, without rounding."""
         return self.timeline.duration
 
     def frames(self) -> Iterator[Frame]:
@@ -136,6 +140,7 @@ class LoadedVideo(TimedFile):
             raise self.undecodable()
 
     def undecodable(self) -> MediaError:
+        """Return the error to raise when the file gives no frame."""
         return self.error("has no frame that can be decoded; replace the file")
 
     @cached_property
@@ -176,6 +181,7 @@ class UsesVideos(VideoParams):
     """Gives an op or inter-var `self.videos` and the parameters that go with it."""
 
     videos = Shared(LoadedVideos)
+    """`row[self.videos]` has a `LoadedVideo` for each of the row's files."""
 
     @property
     def media_fields(self) -> tuple[str, ...]:

@@ -26,10 +26,12 @@ class FrameSample:
 
     def __init__(self, name: str, decode: Callable[[], Iterable[Frame]], budget: int) -> None:
         self.name = name
+        """The name of the video, for messages."""
         self._decode = decode
         self._budget = budget
 
     def __iter__(self) -> Iterator[Frame]:
+        """Yield the frames in order."""
         if (held := DECODE_CACHE.get(self)) is not None:
             yield from held
             return
@@ -47,6 +49,7 @@ class FrameSample:
         yield from frames
 
     def release(self) -> None:
+        """Free the frames that are kept. A later loop decodes them again."""
         DECODE_CACHE.drop(self)
 
 
@@ -140,3 +143,4 @@ class UsesFrames(FrameParams):
     """Gives an op or inter-var `self.frames` and the parameters that go with it."""
 
     frames = Shared(SampledFrames)
+    """`row[self.frames]` has a `FrameSample` for each of the row's videos."""

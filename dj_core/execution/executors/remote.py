@@ -38,7 +38,9 @@ class Exchange:
     """
 
     stage: Stage
+    """The stage whose keys are to be grouped."""
     groups: int
+    """The number of groups."""
 
     def split(self, request: bytes) -> list[tuple[int, bytes]]:
         """Returns the request as the one share of the first group."""
@@ -61,6 +63,7 @@ class RemoteRun(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        """The run that it carries out."""
         self.machine = this_machine(with_gpus=wants_cuda(job.plan.body))
         """The `cores` and the `memory` that workers may use."""
 

@@ -33,16 +33,21 @@ class Part:
     """A part is some consecutive rows of the output, with their stats, in scratch files."""
 
     rows: Path
+    """The file with the encoded rows."""
     stats: Path
+    """The file with their stats."""
     count: int
+    """The number of rows."""
     file: str
     """The input file that its first row came from."""
     stretches: tuple[Any, ...] = ()
     """Always empty, because a part holds the rows of one output file only."""
     target: TargetKey | None = None
+    """The output that they belong to, where a run has several."""
     rows_range: tuple[int, int] | None = None
     """The offset and the size of its bytes in `rows`. `None` stands for the whole file."""
     stats_range: tuple[int, int] | None = None
+    """The same as `rows_range`, for `stats`."""
 
     def by_file(self) -> Iterator["Part"]:
         """Yields this part."""

@@ -71,7 +71,9 @@ class Analysis:
     """Holds what `analyze` made: the path of the page, and the figures for each of its sections."""
 
     page: Path
+    """The path of `analysis.html`."""
     sections: list[Section]
+    """The counts of each section of the recipe, in order."""
     rows_out: int | None = None
     """The rows that get through the whole recipe, or `None` if only a real run can tell."""
 

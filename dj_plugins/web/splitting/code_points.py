@@ -79,8 +79,11 @@ class CodePointColumn(Column[str]):
     """Holds texts with one number for each character. Row i is `codes[starts[i]:ends[i]]`."""
 
     codes: Codes
+    """The Unicode code points of all rows."""
     starts: Indices
+    """The position of each row's first character."""
     ends: Indices
+    """The position just after each row's last character."""
 
     def __post_init__(self) -> None:
         for array in (self.codes, self.starts, self.ends):
@@ -88,12 +91,14 @@ class CodePointColumn(Column[str]):
 
     @classmethod
     def decode(cls, texts: Texts) -> Self:
+        """Turn UTF-8 into code points."""
         codes = np.empty(int((texts.ends - texts.starts).sum()), np.uint32)
         offsets = np.zeros(len(texts) + 1, np.int64)
         _decode(texts.data, texts.starts, texts.ends, codes, offsets)
         return cls(codes[: offsets[-1]], offsets[:-1], offsets[1:])
 
     def encode(self) -> Texts:
+        """Turn the code points back into UTF-8."""
         data = np.empty(4 * int(self.lengths.sum()) + Texts.PADDING, np.uint8)
         offsets = np.zeros(len(self) + 1, np.int64)
         _encode(self.codes, self.starts, self.ends, data, offsets)
@@ -107,6 +112,7 @@ class CodePointColumn(Column[str]):
 
     @property
     def longest(self) -> int:
+        """The number of characters in the longest row."""
         return int(self.lengths.max(initial=0))
 
     def __len__(self) -> int:

@@ -22,11 +22,15 @@ class TokenColumn(Column[tuple[str, ...]]):
     """Holds the tokens of a batch. Row i has those from `firsts[i]` up to `lasts[i]`."""
 
     texts: CodePointColumn
+    """The texts that were cut."""
     spans: Codes
     """Each token's start and end, in characters from the start of its text."""
     hashes: Hashes
+    """A hash of each token's characters."""
     firsts: Indices
+    """The number of each row's first token."""
     lasts: Indices
+    """The number just after each row's last token."""
 
     def __post_init__(self) -> None:
         for array in (self.spans, self.hashes, self.firsts, self.lasts):
@@ -101,6 +105,7 @@ class EnglishTokens(InterVar[tuple[str, ...]]):
 
     cost = 5.0
     code_points = Shared(CodePoints)
+    """The characters of the text, which other ops may share too."""
 
     def compute_batch(self, batch: Batch) -> TokenColumn:
         return TokenColumn.split(batch[self.code_points])
