@@ -1,6 +1,7 @@
 """Reads a pack's source folder, and imports the package in it."""
 
 import importlib
+import re
 import sys
 import traceback
 from contextlib import suppress
@@ -76,7 +77,9 @@ class Project:
         return {group: names for group, names in tables.items() if group.startswith("dj.")}
 
     def save(self) -> None:
-        (self.folder / PYPROJECT).write_text(tomlkit.dumps(self.document), "utf-8")
+        # tomlkit adds an empty line each time that it replaces these tables.
+        text = re.sub(r"\n{3,}(?=\[project\.entry-points)", "\n\n", tomlkit.dumps(self.document))
+        (self.folder / PYPROJECT).write_text(text, "utf-8")
 
 
 def import_classes(package_folder: Path) -> list[Any]:

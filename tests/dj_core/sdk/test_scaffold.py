@@ -190,6 +190,7 @@ def test_sync_follows_the_classes_and_keeps_the_rest(bench, cli):
     assert "install it again" in cli("pack", "sync", "dj-acme").out
     assert set(Project.at(Path("dj-acme")).groups) == {"dj.ops", "dj.shares.lines", "dj.hooks"}
     assert "# Mine.\n" in pyproject.read_text()
+    assert "\n\n\n" not in pyproject.read_text()
 
 
 @pytest.mark.parametrize(
