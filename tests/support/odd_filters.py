@@ -103,3 +103,18 @@ class TwofoldFilter(FieldsAsStats):
 
     def keep(self, stats):
         return self.in_range(stats["n"], self.min_value) and stats["n"] >= 2 * self.min_value
+
+
+class TwoStatsFilter(Filter):
+    text_key: Reads[str] = "text"
+    max_symbol_word_ratio: float = 0.1
+
+    bounds = (
+        Bounds("hash_word_ratio", high="max_symbol_word_ratio"),
+        Bounds("ellipsis_word_ratio", high="max_symbol_word_ratio"),
+    )
+
+    def compute_stats(self, row):
+        text = row[self.text_key]
+        marks = {"hash_word_ratio": "#", "ellipsis_word_ratio": "..."}
+        return {stat: text.count(mark) / len(text.split()) for stat, mark in marks.items()}

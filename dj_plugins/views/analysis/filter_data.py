@@ -1,13 +1,15 @@
 """What the page needs to know about one filter, gathered call by call."""
 
 from collections import Counter, defaultdict
-from math import isfinite
-from typing import Annotated, Any
+from collections.abc import Iterator
+from math import isfinite, nan
+from typing import Annotated, Any, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
 
 from dj_core import Filter, Mask, Origins
 from dj_plugins.views.analysis.example_data import FilterExamples
@@ -55,9 +57,9 @@ class FilterData:
             "summary": op.summary(),
             "reversed": op.reversed_range,
             "closed": [op.min_closed_interval, op.max_closed_interval],
-            "params": {e: _param(op, e) for span in ranges for e in span if isinstance(e, str)},
+            "params": {name: _param(op, name) for span in ranges for name in span.params},
             "ranges": [
-                {"stat": stat, "ends": [e if isinstance(e, str) else _finite(e) for e in span]}
+                {"stat": stat, "ends": [_end(span.low), _end(span.high)]}
                 for span, stat in ranges.items()
             ],
             "checks": packed_checks(self._rules) if ranges else None,
@@ -67,6 +69,17 @@ class FilterData:
 
 def _finite(number: Any) -> float | None:
     return float(number) if number is not None and isfinite(number) else None
+
+
+def _end(end: str | float | None) -> str | float | None:
+    return end if isinstance(end, str) else _finite(end)
+
+
+def _constraints(*parts: Any) -> Iterator[Any]:
+    """Yield the parts of an annotation at any depth, as a limit may be inside a union."""
+    for part in parts:
+        yield part
+        yield from _constraints(*(part.metadata if isinstance(part, FieldInfo) else get_args(part)))
 
 
 def _param(op: Filter, name: str) -> Json:
@@ -79,18 +92,19 @@ def _param(op: Filter, name: str) -> Json:
         try:
             return adapter.validate_python(given)
         except (TypeError, ValueError):
-            return None
+            return nan
 
     value = _finite(getattr(op, name))
     limits = {
         key: float(limit)
-        for rule in field.metadata
+        for rule in _constraints(field, kind)
         for key in ("ge", "gt", "le", "lt")
-        if (limit := getattr(rule, key, None)) is not None
+        if isinstance(limit := getattr(rule, key, None), int | float)
     }
     fractions = (0.5, *(number + step for number in limits.values() for step in (-0.25, 0.25)))
     whole = not any(read(fraction) == fraction for fraction in fractions)
-    return {"value": value, "whole": whole, "isSize": read("1KB") == 1024, **limits}
+    meanings = {"isSize": read("1KB") == 1024, "isOffAtZero": read(0) is None}
+    return {"value": value, "whole": whole, **meanings, **limits}
 
 
 def _distribution(arrays: list[pa.Array]) -> Json:

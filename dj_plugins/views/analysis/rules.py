@@ -23,6 +23,7 @@ from dj_core import ABSENT, Bounds, Filter, Indices, Mask, Stats, Verdicts
 NEVER: Final = 2**31 - 1
 MOST_RANGES: Final = 16
 _ROWS_TO_TRY = 16
+_LARGEST_EXACT = 2**53
 
 
 class Range(NamedTuple):
@@ -30,9 +31,20 @@ class Range(NamedTuple):
 
     low: str | float | None
     high: str | float | None
+    stat: str = ""
+    """It is set only where several stats are declared with the same ends."""
+
+    @property
+    def params(self) -> list[str]:
+        return [end for end in (self.low, self.high) if isinstance(end, str)]
 
     def ends(self, op: Filter) -> list[Any]:
-        return [getattr(op, end) if isinstance(end, str) else end for end in self]
+        return [getattr(op, end) if isinstance(end, str) else end for end in (self.low, self.high)]
+
+
+def _range_of(op: Filter, bounds: Bounds) -> Range:
+    alike = {b.stat for b in op.bounds if (b.low, b.high) == (bounds.low, bounds.high)}
+    return Range(bounds.low, bounds.high, bounds.stat if len(alike) > 1 else "")
 
 
 _Key = tuple[Range, int]
@@ -110,6 +122,9 @@ def rules_of(verdicts: Verdicts) -> Rules | None:
     assert isinstance(op, Filter)
     try:
         rules = _declared(op, verdicts) or _fitted(op, verdicts)
+        # The page has only floats, which cannot tell such whole numbers from their neighbours.
+        if (np.isfinite(rules.values) & (abs(rules.values) > _LARGEST_EXACT)).any():
+            return None
         return rules if np.array_equal(rules.keeps(op), verdicts.keep) else None
     except Exception:
         # A pack's `keep` may do anything when given these unusual bounds and answers.
@@ -126,8 +141,8 @@ def _declared(op: Filter, verdicts: Verdicts) -> Rules | None:
     numeric = all(column.ndim == 1 and column.dtype.kind in "biuf" for column in columns)
     if op.prefers_batch("keep") or not columns or not numeric:
         return None
-    stats = {Range(b.low, b.high): b.stat for b in bounds}
-    numbers = np.array([list(stats).index(Range(b.low, b.high)) for b in bounds], np.uint8)
+    stats = {_range_of(op, b): b.stat for b in bounds}
+    numbers = np.array([list(stats).index(_range_of(op, b)) for b in bounds], np.uint8)
     return Rules(
         stats,
         np.ones(size, np.int32),
@@ -158,7 +173,7 @@ def _trials(op: Filter, rules: Rules, tried: Indices) -> Iterator[Filter]:
     for number, span in enumerate(rules.stats):
         values = np.unique(rules.values[(rules.ranges == number) & np.isin(rules.rows, tried)])
         for value in values[:: len(values) // 4 + 1].tolist():
-            yield from (_with(op, {end: value}) for end in span if isinstance(end, str))
+            yield from (_with(op, {end: value}) for end in span.params)
 
 
 def _with(op: Filter, params: Mapping[str, Any]) -> Filter:
@@ -169,6 +184,10 @@ def _keeps(op: Filter, stats: Stats) -> bool:
     if op.prefers_batch("keep"):
         return bool(op.keep_batch({name: np.array([value]) for name, value in stats.items()})[0])
     return bool(op.keep(stats))
+
+
+def _holds(stat: Any, value: float) -> bool:
+    return bool(np.any(np.array(stat, object) == value))
 
 
 def _is_number(value: Any) -> bool:
@@ -204,6 +223,7 @@ class _Question:
 
     passes: Callable[[_Key], bool]
     seen: dict[_Key, float]
+    stats: Stats
     uses: Counter[Range] = field(default_factory=Counter)
 
 
@@ -214,7 +234,11 @@ class _Fitter:
         self._named = _named_numbers(op)
         self._puppet = _with(op, self._named)
         vars(self._puppet)["in_range"] = self._answer
-        self._question = _Question(bool, {})
+        self._question = _Question(bool, {}, {})
+        self._with_ends: dict[Range, list[Range]] = {}
+        for bounds in op.bounds:
+            alike = self._with_ends.setdefault(Range(bounds.low, bounds.high), [])
+            alike.append(_range_of(op, bounds))
 
     def fit(self, stats: Stats, kept: bool) -> tuple[int, Items]:
         seen: dict[_Key, float] = {}
@@ -241,28 +265,38 @@ class _Fitter:
         return needed, [[(key[0], seen[key]) for key in item] for item in items]
 
     def _ask(self, stats: Stats, passes: Callable[[_Key], bool], seen: dict[_Key, float]) -> bool:
-        self._question = _Question(passes, seen)
+        self._question = _Question(passes, seen, stats)
         return _keeps(self._puppet, stats)
 
     def _answer(self, value: Any, low: Any = None, high: Any = None) -> Any:
-        span = Range(getattr(low, "param", low), getattr(high, "param", high))
-        if not any(isinstance(end, str) for end in span):
+        ends = Range(getattr(low, "param", low), getattr(high, "param", high))
+        if not ends.params:
             return self.op.in_range(value, low, high)
         question, answers = self._question, []
         for number in value.ravel() if isinstance(value, np.ndarray) else [value]:
+            span = self._range_for(ends, number)
             key = (span, question.uses[span])
             question.uses[span] += 1
             question.seen[key] = float(number)
             answers.append(question.passes(key))
         return np.reshape(answers, value.shape) if isinstance(value, np.ndarray) else answers[0]
 
+    def _range_for(self, ends: Range, value: float) -> Range:
+        """Of the stats that share these ends, the one with this value that was tested least."""
+        stats, uses = self._question.stats, self._question.uses
+        if len(alike := self._with_ends.get(ends, [ends])) == 1:
+            return ends
+        return min(alike, key=lambda span: (not _holds(stats.get(span.stat), value), uses[span]))
+
     def _name(self, span: Range, value: float, stats: Stats) -> None:
         if span in self.stats:
             return
         if len(self.stats) == MOST_RANGES:
             raise ValueError("the bounds differ from row to row")
-        declared = [b.stat for b in self.op.bounds if (b.low, b.high) == span and b.stat in stats]
-        holding = [name for name, stat in stats.items() if np.any(np.array(stat, object) == value)]
+        declared = [
+            b.stat for b in self.op.bounds if _range_of(self.op, b) == span and b.stat in stats
+        ]
+        holding = [name for name, stat in stats.items() if _holds(stat, value)]
         self.stats[span] = next(iter(declared or holding), ", ".join(stats))
 
     def _fit_comparisons(self, stats: Stats) -> tuple[int, Items] | None:
@@ -276,7 +310,7 @@ class _Fitter:
         narrow = {end: -value for end, value in wide.items()}
         if not wide or _keeps(_with(self.op, wide), stats) == _keeps(_with(self.op, narrow), stats):
             return None
-        checks = [(Range(b.low, b.high), float(stats[b.stat])) for b in bounds]
+        checks = [(_range_of(self.op, b), float(stats[b.stat])) for b in bounds]
         for span, value in checks:
             self._name(span, value, stats)
         return 1, [checks]

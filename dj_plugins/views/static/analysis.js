@@ -54,4 +54,7 @@ async function start() {
   byId("sections").setAttribute("aria-busy", "false");
 }
 
-start();
+start().catch((error) => {
+  byId("sections").textContent = `This page could not be drawn (${error}). The figures are in stats.parquet.`;
+  throw error;
+});

@@ -6,9 +6,9 @@ const isUnlimited = (bound) => bound === null || Math.abs(bound) >= 2 ** 53;
 
 /** Why the recipe would refuse this value of a parameter, if it would. */
 function objection(params, name, value) {
-  if (value === null) return "";
+  if (boundOf({ ...params[name], now: value }) === null) return "";
   const { whole: wholeOnly, isSize, ge, gt, le, lt } = params[name];
-  const other = (from, to) => (name.startsWith(from) && params[name.replace(from, to)]?.now) ?? false;
+  const other = (from, to) => (name.startsWith(from) && boundOf(params[name.replace(from, to)] ?? {})) ?? false;
   const [least, most] = [other("max_", "min_"), other("min_", "max_")];
   const shown = (bound) => boundText(params[name], bound);
   if (!Number.isFinite(value)) return isSize ? "give a size, such as 512, 124KB or 1.5GB" : "give a number";

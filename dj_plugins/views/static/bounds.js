@@ -44,6 +44,15 @@ class RangeEditor {
     return endsOf(this.op, this.range)[side];
   }
 
+  /** The least that a handle or a suggestion sets. A maximum stops short of a 0 that lifts it. */
+  floorOf({ name, side }) {
+    const { whole: wholeOnly, isOffAtZero, ge = -Infinity } = this.op.params[name];
+    if (!isOffAtZero || !side) return ge;
+    const { distribution } = this.chart;
+    const smallest = distribution.sorted[distribution.rank((value) => value > 0)] ?? 0.001;
+    return wholeOnly ? 1 : Number(`1e${Math.ceil(Math.log10(smallest)) - 1}`);
+  }
+
   makeEnd(name, side) {
     const end = { name, side };
     const [top, floor] = [CHART.top - 4, CHART.height - CHART.bottom];
@@ -71,7 +80,7 @@ class RangeEditor {
       const values = this.ends.map(({ name, side }) => {
         // Rounded outwards, so that the rows on the suggested value itself stay inside.
         const [value, outwards] = [suggest(distribution)[side], side ? Math.ceil : Math.floor];
-        const { whole: wholeOnly, ge = -Infinity, le = Infinity } = this.op.params[name];
+        const [{ whole: wholeOnly, le = Infinity }, ge] = [this.op.params[name], this.floorOf({ name, side })];
         const exact = Number(value.toPrecision(4)) === value;
         const step = 10 ** (Math.floor(Math.log10(Math.abs(value))) - 3);
         const rounded = wholeOnly || distribution.whole ? outwards(value)
@@ -170,7 +179,7 @@ class RangeEditor {
 
   /** Move a bound as far towards the value as it can go. */
   slide(end, value) {
-    const { whole: wholeOnly, ge = -Infinity, le = Infinity } = this.op.params[end.name];
+    const [{ whole: wholeOnly, le = Infinity }, ge] = [this.op.params[end.name], this.floorOf(end)];
     const [low, high] = endsOf(this.op, this.range);
     const [least, most] = end.side ? [Math.max(low, ge), le] : [ge, Math.min(high, le)];
     const rounded = wholeOnly || this.chart.distribution.whole ? Math.round(value) : value;

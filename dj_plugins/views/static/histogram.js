@@ -105,7 +105,7 @@ class Axis {
     const edges = Array.from({ length: BINS + 1 }, (_, at) => this.value(CHART.left + (at / BINS) * this.span));
     if (!wholeNumbers) return edges;
     if (this.log) return [...new Set([edges[0] - 1, ...edges, edges[BINS] + 1].map((e) => Math.round(e) + 0.5))];
-    const [first, step] = [Math.floor(edges[0]) - 0.5, Math.ceil(edges[1] - edges[0])];
+    const [first, step] = [Math.floor(edges[0]) - 0.5, Math.ceil((edges[BINS] - edges[0]) / BINS) || 1];
     return Array.from({ length: Math.ceil((edges[BINS] - first) / step) + 1 }, (_, at) => first + at * step);
   }
 }

@@ -23,9 +23,12 @@ async function unpacked(data) {
   return data;
 }
 
+/** The bound that a parameter sets. Some ops take 0 for none. */
+const boundOf = ({ now, isOffAtZero }) => (isOffAtZero && now === 0 ? null : now);
+
 /** A range's two ends as numbers, from the op's parameters as they are now. */
 function endsOf(op, range) {
-  const [low, high] = range.ends.map((end) => (typeof end === "string" ? op.params[end].now : end));
+  const [low, high] = range.ends.map((end) => (typeof end === "string" ? boundOf(op.params[end]) : end));
   return [low ?? -Infinity, high ?? Infinity];
 }
 

@@ -55,6 +55,48 @@ def pixels(url):
     return Image.open(io.BytesIO(b64decode(url.partition(",")[2])))
 
 
+def prose_rows():
+    """A few rows have a bullet, a quarter have an ellipsis, and none has a hash sign."""
+    line = "the river and the garden have people with letters of that village."
+    odd = {0: [f"- {line}"], **{n: [f"{line}.."] for n in range(1, 50, 4)}}
+    return [{"text": "\n".join([line] * 9 + odd.get(n, []))} for n in range(50)]
+
+
+def test_bounds_that_zero_switches_off(browser, tmp_path):
+    with page_of(browser, recipe_for(tmp_path, ["gopher_quality_filter"], prose_rows())) as page:
+        page.locator(".range:has(input[name=max_bullet_lines_ratio])").get_by_text("5th").click()
+        assert kept(page) == "49"
+        assert_equals_a_run(page, tmp_path)
+        for text, count in [("0.05", "36"), ("0", "49"), ("-1", "49")]:
+            box(page, 0, "max_ellipsis_lines_ratio").fill(text)
+            assert kept(page) == count
+            assert_equals_a_run(page, tmp_path)
+        drag(page, 0, "max_ellipsis_lines_ratio", 0)
+        assert kept(page) == "36"
+        assert_equals_a_run(page, tmp_path)
+
+
+@pytest.mark.parametrize("with_own_keep", [False, True])
+def test_two_stats_with_one_bound_have_a_chart_each(browser, tmp_path, with_own_keep):
+    process = ["gopher_quality_filter" if with_own_keep else "two_stats_filter"]
+    with page_of(browser, recipe_for(tmp_path, process, prose_rows())) as page:
+        heads = dict(it.split("\n")[:2] for it in page.locator(".chart-head").all_inner_texts())
+        assert heads["hash_word_ratio"].endswith("max 0")
+        assert not heads["ellipsis_word_ratio"].endswith("max 0")
+        boxes = box(page, 0, "max_symbol_word_ratio")
+        boxes.first.fill("0.001")
+        assert (boxes.last.input_value(), kept(page)) == ("0.001", "37")
+        assert_equals_a_run(page, tmp_path)
+
+
+def test_numbers_that_floats_cannot_tell_apart_are_drawn_without_handles(browser, tmp_path):
+    rows = [{"text": "a", "id": 15 * 10**17 + n} for n in range(1000)]
+    process = [{"specified_numeric_field_filter": {"field_key": "id", "min_value": rows[7]["id"]}}]
+    with page_of(browser, recipe_for(tmp_path, process, rows)) as page:
+        assert (page.locator(".chart").count(), page.locator(".handle").count()) == (1, 0)
+        assert_equals_a_run(page, tmp_path)
+
+
 def test_the_rows_next_to_a_bound_are_shown_wherever_it_goes(browser, tmp_path):
     pick = random.Random(0)
     values = sorted(pick.sample(range(1000, 200_000), 5950) + pick.sample(range(10**6, 10**7), 50))
