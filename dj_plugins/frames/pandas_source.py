@@ -89,6 +89,12 @@ def _read(series: pd.Series) -> pa.ChunkedArray | Cells:
         with suppress(pa.ArrowException, TypeError, ValueError):
             array = pa.table({"": pa.array(series)}).column(0)
             if pa.types.is_dictionary(type := array.type):
+                if isinstance(type.value_type, pa.BaseExtensionType):
+                    # Arrow cannot read back such categories, as `pd.cut` makes, from a stream.
+                    codes = series.cat.codes.to_numpy()
+                    return _read(
+                        pd.Series(series.cat.categories.array.take(codes, allow_fill=True))
+                    )
                 # pandas' codes are as narrow as can be, and ops may add categories.
                 array = array.cast(pa.dictionary(pa.int32(), type.value_type, type.ordered))
             return array

@@ -68,6 +68,9 @@ def pandas_frame():
             "span": pd.to_timedelta([1, 2, None, 4], "s"),
             "month": pd.period_range("2024-01", periods=4, freq="M"),
             "range": pd.interval_range(0, 4),
+            "bin": pd.cut([1, 5, np.nan, 9], 3),
+            "whole bin": pd.cut([1, 5, 99, 9], [0, 5, 10]),
+            "months": pd.Categorical(pd.period_range("2024-01", periods=4, freq="M")),
             "sparse": pd.arrays.SparseArray([0, 0, 1, 0]),
             "complex": [1j, 2, 3, 4],
             "arrow": pd.array([[1], [], None, [2]], pd.ArrowDtype(pa.list_(pa.int16()))),
@@ -414,3 +417,9 @@ result.to_pandas()
     root = Path(__file__).parents[3]
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=root)
     assert done.stderr.endswith("pandas is not installed; run pip install pandas\n")
+
+
+def test_bins_are_exported_as_intervals():
+    frame = pd.DataFrame({"text": TEXTS[:3], "bin": pd.cut([1, 99, 9], [0, 5, 10])})
+    Pipeline([]).run(frame, "res.parquet")
+    assert pd.read_parquet("res.parquet")["bin"].array.left.fillna(-1).tolist() == [0, -1, 5]
