@@ -1,17 +1,19 @@
 """Where mappers put new files, and how they write them."""
 
 import errno
+import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import xxhash
 
-from dj_core import DjError, Mapper, Op, Row
+from dj_core import EVERY_FIELD, DjError, Mapper, Op, Row
 from dj_plugins.media.files import MediaFile
+from dj_plugins.media.sources import listed
 
 PRODUCED_DATA: Final = "__dj__produced_data__"
 
@@ -27,7 +29,10 @@ class FileMapper(Mapper):
     cost = 1000.0
 
     def new_path(self, source: MediaFile, row: Row, folder: str | None, suffix: str) -> Path:
-        """Return a path for a new file, with a hash of the source and the parameters in it."""
+        """Return a path for a new file, with a hash of all that its content may depend on.
+
+        That is the source, the parameters, and the row's values of the fields that the op declares.
+        """
         recipe = {k: v for k, v in self.params().items() if k not in Op.model_fields}
         digest = xxhash.xxh3_64(repr((self.entry_name, recipe)).encode())
         if source.data is None:
@@ -36,9 +41,20 @@ class FileMapper(Mapper):
         else:
             origin = Path(row.file or "rows").absolute()
             digest.update(source.data)
+        if others := self._other_values(row):
+            digest.update(json.dumps(others, default=_plain, skipkeys=True).encode())
         stem = os.fsencode(origin.stem)[:_LONGEST_STEM].decode(errors="ignore")
         target = Path(folder).expanduser() if folder else self._default_folder(origin.parent)
         return target.absolute() / f"{stem}-{digest.hexdigest()}{suffix}"
+
+    def _other_values(self, row: Row) -> list[tuple[str, Any]]:
+        """Rows that cut different parts out of one file must not write to the same path."""
+        reads = self.access.reads
+        values = row.to_dict() if EVERY_FIELD in reads else {name: row.get(name) for name in reads}
+        # A field of just one file says no more than the source does.
+        media_fields = getattr(self, "media_fields", ())
+        lone = {name for name in media_fields if len(listed(values.get(name))) < 2}
+        return sorted(it for it in values.items() if it[1] is not None and it[0] not in lone)
 
     def _default_folder(self, beside: Path) -> Path:
         if root := os.environ.get("DJ_PRODUCED_DATA_DIR"):
@@ -46,6 +62,10 @@ class FileMapper(Mapper):
         if PRODUCED_DATA in beside.parts:
             beside = Path(*beside.parts[: beside.parts.index(PRODUCED_DATA)])
         return beside / PRODUCED_DATA / self.entry_name
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else repr(value)
 
 
 @contextmanager

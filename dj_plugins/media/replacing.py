@@ -97,7 +97,7 @@ class ReplacingMapper(FileMapper):
         slots: list[tuple[Any, Any, int]] = []  # The entry, the bytes beside it, and its source.
         changed: set[str] = set()
         split = saved = False
-        for at, file in enumerate(files):
+        for at, (file, repeat) in enumerate(zip(files, repeat_suffixes(files), strict=True)):
             entry = entries[at] if at < len(entries) else None
             beside = held[at] if at < len(held) else None
             if (made := make(file)) is None:
@@ -109,7 +109,7 @@ class ReplacingMapper(FileMapper):
                     if (data := new._as_bytes()) is not None:
                         slots.append((entry, _encoded_like(beside, data), at))
                         changed.update(bytes_keys)
-                elif (new_entry := self._new_entry(row, file, entry, new)) is not None:
+                elif (new_entry := self._new_entry(row, file, entry, new, repeat)) is not None:
                     slots.append((new_entry, beside, at))
                     changed.add(key)
                     saved = saved or file.data is None
@@ -131,13 +131,19 @@ class ReplacingMapper(FileMapper):
         known = listed(row.get(SOURCE_FILE))
         return known if len(known) == len(files) else [file.name for file in files]
 
-    def _new_entry(self, row: Row, file: MediaFile, entry: Any, new: NewMedia) -> Any:
+    def _new_entry(self, row: Row, file: MediaFile, entry: Any, new: NewMedia, repeat: str) -> Any:
         """Return the new file in the form of the old entry, or `None` if nothing was written."""
         if file.data is None:
-            path = self.new_path(file, row, self.save_dir, new._ending)
+            path = self.new_path(file, row, self.save_dir, repeat + new._ending)
             return _with_path(entry, path) if new._save(path) else None
         data = new._as_bytes()
         return None if data is None else _with_bytes(entry, data, new)
+
+
+def repeat_suffixes(files: Sequence[MediaFile]) -> list[str]:
+    """A file that a row lists again may be cut in another way, so its result needs its own name."""
+    first: dict[str, int] = {}
+    return ["" if first.setdefault(it.path, at) == at else f"-{at}" for at, it in enumerate(files)]
 
 
 def _with_path(entry: Any, path: Path) -> Any:

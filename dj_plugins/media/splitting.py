@@ -8,7 +8,7 @@ from pydantic import Field
 from dj_core import Access, Row, Writes
 from dj_plugins.media.chunks import TokenParams
 from dj_plugins.media.files import MediaFile
-from dj_plugins.media.replacing import SOURCE_FILE, NewMedia, ReplacingMapper
+from dj_plugins.media.replacing import SOURCE_FILE, NewMedia, ReplacingMapper, repeat_suffixes
 from dj_plugins.media.sources import listed
 
 F = TypeVar("F", bound=MediaFile)
@@ -52,8 +52,10 @@ class SplittingMapper(TokenParams, ReplacingMapper):
         if not files:
             return [{}]
         (key,) = getattr(self, "media_fields")  # noqa: B009
-        entries = zip(files, listed(row.get(key)), strict=True)
-        pieces = [self._pieces(row, file, entry, cut(file)) for file, entry in entries]
+        entries = zip(files, listed(row.get(key)), repeat_suffixes(files), strict=True)
+        pieces = [
+            self._pieces(row, file, entry, repeat, cut(file)) for file, entry, repeat in entries
+        ]
         origins = self.origins(row, files)
         has_origins = row.get(SOURCE_FILE) or any(file.data is None for file in files)
         if self._gives_a_row_for_each_piece(row.get(key)):
@@ -76,13 +78,14 @@ class SplittingMapper(TokenParams, ReplacingMapper):
         return not (self.save_field or isinstance(value, list | tuple))
 
     def _pieces(
-        self, row: Row, file: MediaFile, entry: Any, made: Iterable[NewMedia] | None
+        self, row: Row, file: MediaFile, entry: Any, repeat: str, made: Iterable[NewMedia] | None
     ) -> list[Any]:
         as_bytes = self.output_format == "bytes"
         if made is None:
             return [file.read_at(0, file.file_size) if as_bytes else entry]
         written = (
-            new._as_bytes() if as_bytes else self._new_entry(row, file, entry, new) for new in made
+            new._as_bytes() if as_bytes else self._new_entry(row, file, entry, new, repeat)
+            for new in made
         )
         if not (pieces := [piece for piece in written if piece is not None]):
             raise file.error("has nothing that can be decoded; replace the file")

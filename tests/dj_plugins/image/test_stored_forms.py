@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
 
-from dj_core import Pipeline, UsageError
+from dj_core import Pipeline, Reads, UsageError
 from dj_plugins.image import UsesImages
 from dj_plugins.media import NewMedia, ReplacingMapper, require
 from tests.support.media import process, stat_of
@@ -142,3 +142,23 @@ def test_a_decoded_picture_gets_a_remedy():
     rows = [{"images": Image.new("RGB", (2, 2))}]
     (error,) = Pipeline(["image_shape_filter"]).process(rows).errors
     assert error["error"].endswith("use dj_core.Dataset")
+
+
+class CropMapper(UsesImages, ReplacingMapper):
+    sides_key: Reads[str] = "sides"
+
+    def process(self, row):
+        sides = iter(row[self.sides_key])
+
+        def cropped(image):
+            return image.edited(lambda pixels: pixels.crop((0, 0, *[next(sides)] * 2)))
+
+        return self.replace_files(row, row[self.images], cropped)
+
+
+def test_different_parts_of_one_file_get_different_files():
+    Path("a.png").write_bytes(LARGE)
+    sides = [[10], [20], [30, 40], [10]]
+    rows = process([CropMapper()], [{"images": ["a.png"] * len(s), "sides": s} for s in sides]).rows
+    assert [[size_of(path)[0] for path in row["images"]] for row in rows] == sides
+    assert rows[0]["images"] == rows[3]["images"]
