@@ -54,7 +54,8 @@ class AudioSplitBySilenceMapper(UsesAudios, FormatParams, SplittingMapper):
         ge=0,
         allow_inf_nan=False,
         description="A piece of fewer seconds is joined to the next, or the last to the one "
-        "before it, along with the pause between them.",
+        "before it, along with the pause between them. It stays short if that would bring back "
+        "trimmed silence and pass `max_split_duration`.",
     )
     max_split_duration: float | None = Field(
         default=None,
@@ -101,11 +102,21 @@ class AudioSplitBySilenceMapper(UsesAudios, FormatParams, SplittingMapper):
 
     def _joined(self, levels: "_Levels") -> list[Span]:
         shortest, spans = self.min_split_duration * levels.rate, list[Span]()
+        longest = (self.max_split_duration or np.inf) * levels.rate
+
+        def may_join(first: Span, second: Span) -> bool:
+            # Cutting the result again would leave the trimmed silence at the end of a piece.
+            return first[1] == second[0] or second[1] - first[0] <= longest
+
         for start, end in self._between_pauses(levels):
-            if spans and spans[-1][1] - spans[-1][0] < shortest:
+            if (
+                spans
+                and spans[-1][1] - spans[-1][0] < shortest
+                and may_join(spans[-1], (start, end))
+            ):
                 start = spans.pop()[0]
             spans.append((start, end))
-        if len(spans) > 1 and spans[-1][1] - spans[-1][0] < shortest:
+        if len(spans) > 1 and spans[-1][1] - spans[-1][0] < shortest and may_join(*spans[-2:]):
             spans[-2:] = [(spans[-2][0], spans[-1][1])]
         return spans
 

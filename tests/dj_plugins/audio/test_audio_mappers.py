@@ -112,6 +112,13 @@ def test_where_the_cuts_are(tmp_path, params, seconds):
     assert [len(read(piece)[0]) / 8000 for piece in pieces] == pytest.approx(seconds)
 
 
+@pytest.mark.parametrize("lengths", [(1, 70, 5, 2, 5), (5, 2, 5, 70, 1)])
+def test_a_short_piece_is_not_joined_across_a_pause_that_would_be_cut_again(tmp_path, lengths):
+    limits = {"min_split_duration": 2, "max_split_duration": 30, "keep_silence": 0}
+    pieces = made(SPLIT, write(tmp_path / "a.wav", sounds(*lengths)), **limits)
+    assert [len(read(piece)[0]) / 8000 for piece in pieces] == pytest.approx(lengths[::2])
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_cuts_follow_the_plain_definition_and_the_limit(tmp_path, seed):
     rng = np.random.default_rng(seed)
