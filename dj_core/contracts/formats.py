@@ -116,6 +116,9 @@ class ReadyPiece(Piece):
 class Reader(ABC):
     """Reads one file format. Workers get a copy of it, so it should be picklable."""
 
+    folder_export_type: ClassVar[str | None] = None
+    """The format that a folder of outputs gets by default, if the reader's own has no writer."""
+
     @abstractmethod
     def split(self, file: str, piece_bytes: int) -> Iterator[Piece]:
         """Cut a file into pieces of about that size, the same way every time.

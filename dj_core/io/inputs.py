@@ -73,7 +73,8 @@ class Inputs:
             self.close()
             raise
         self._entries = [file.entry for file in files]
-        self.formats = {file.format for file in files}
+        self.formats = {file.reader.folder_export_type or file.format for file in files}
+        """The formats that would keep the files as they are, in a folder of outputs."""
         self.listings = [listing for source in self._sources for listing in source.listings]
         self.size = sum(part.size for part in self._draws or self._entries)
         """Bytes in all, which the pieces' sizes add up to; 0 if that is unknown."""

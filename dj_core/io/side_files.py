@@ -8,10 +8,10 @@ from dj_core.contracts.fields import META, STATS
 from dj_core.contracts.json_values import decode_json
 from dj_core.io.files import InputFile
 
-# Hidden files, a run's work folder, and what Spark, Excel and `datasets` leave beside data.
+# Hidden files, a run's work folder, folders that ops fill, and what other tools leave beside data.
 NEVER_DATA = re.compile(
     r"/(\.[^/]|~\$|__MACOSX/|_temporary/|_delta_log/|_(SUCCESS|metadata|common_metadata)$"
-    r"|dataset_(infos?|dict)\.json$|state\.json$)"
+    r"|__dj__\w+/|dataset_(infos?|dict)\.json$|state\.json$)"
     r"|\.run/(task-\d+-of-\d+/|report\.json$|(errors|rejects|stats)\.jsonl$|trace/|scratch-"
     r"|results\.sqlite|tracebacks\.txt$)"
 )

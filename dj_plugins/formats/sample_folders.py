@@ -41,6 +41,8 @@ class _LooseSamples(Piece):
 
 
 class SampleFolderReader(Reader):
+    folder_export_type = "tar"
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 

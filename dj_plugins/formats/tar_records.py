@@ -56,6 +56,27 @@ class Sample(NamedTuple):
         buffer = self.buffer[by : self.stop]
         return Sample, (self.key, places, buffer, 0, len(buffer), self.defaults)
 
+    def items_of(self, field: str) -> list[str]:
+        """Returns the fields `FIELD.0`, `FIELD.1` and so on, in which a list of files is stored."""
+        items: list[str] = []
+        while (item := f"{field}.{len(items)}") in self.places or f"{item}.0" in self.places:
+            items.append(item)
+        return items
+
+    def whole_fields(self) -> dict[str, str]:
+        """Returns for each member the outermost list that it is an item of, or its own field."""
+        lists: dict[str, set[str]] = {}
+
+        def whole(field: str) -> str:
+            outer, _, number = field.rpartition(".")
+            if not number.isdigit() or outer in self.places:
+                return field
+            if outer not in lists:
+                lists[outer] = set(self.items_of(outer))
+            return whole(outer) if field in lists[outer] else field
+
+        return {field: whole(field) for field in self.places}
+
     def member(self, field: str) -> Member:
         extension, start, data_start, data_stop = self.places[field]
         header, data = self.buffer[start:data_start], self.buffer[data_start:data_stop]
@@ -74,6 +95,8 @@ class SampleRecords(Records):
         if (place := sample.places.get(field)) is not None:
             extension, _, start, stop = place
             return self.decoder.value(extension, sample.buffer[start:stop])
+        if items := sample.items_of(field):
+            return [self.value(sample, item) for item in items]
         return sample.key if field == KEY else sample.defaults.get(field, ABSENT)
 
     def column(self, name: str) -> list[Any]:
@@ -81,7 +104,8 @@ class SampleRecords(Records):
 
     def to_dict(self, row: int) -> dict[str, Any]:
         sample = self.samples[row]
-        return {name: self.value(sample, name) for name in (KEY, *sample.places, *sample.defaults)}
+        names = dict.fromkeys((KEY, *sample.whole_fields().values(), *sample.defaults))
+        return {name: self.value(sample, name) for name in names}
 
     def take(self, rows: Indices) -> Self:
         return type(self)([self.samples[row] for row in rows.tolist()], self.decoder)

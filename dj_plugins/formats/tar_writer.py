@@ -70,7 +70,7 @@ class TarWriter(ArchiveWriter):
             edit, child = rows.edits.get(row, {}), rows.children.get(row, ())
             try:
                 if not isinstance(records, SampleRecords):
-                    encoded.append(self._sample(_Draft(), {**records.view(row), **edit}, child))
+                    encoded.append(self._sample(_Draft(), _edited(records.view(row), edit), child))
                 elif (sample := records.samples[row]).defaults or edit or child:
                     draft, rest = self._changed(records, sample, edit)
                     encoded.append(self._sample(draft, rest, child, sample.key))
@@ -98,8 +98,10 @@ class TarWriter(ArchiveWriter):
     ) -> tuple[_Draft, dict[str, Any]]:
         """Returns the members that stay in their places, and the fields that need new ones."""
         draft, rest = _Draft(), {KEY: sample.key, **sample.defaults, **edit}
-        fields = {*rest, *sample.places}
+        fields, whole = {*rest, *sample.places}, sample.whole_fields()
         for field, (extension, *_) in sample.places.items():
+            if field not in edit and whole[field] in edit:
+                continue  # The changed list gets new members.
             member, value = sample.member(field), rest.pop(field, ABSENT)
             if field not in edit or same_value(value, old := records.value(sample, field)):
                 draft.keep(field, extension, member)
@@ -128,6 +130,17 @@ class TarWriter(ArchiveWriter):
             key = _checked_key(key)
         key += "".join(f"_{number}" for number in child)
         return key, draft.blocks(key)
+
+
+def _edited(old: Mapping[str, Any], edit: Mapping[str, Any]) -> dict[str, Any]:
+    """A column such as `jpg` takes the name of the format that an op has converted it to."""
+    fields, renamed = {**old, **edit}, dict[str, str]()
+    for field, value in edit.items():
+        if (new := held_bytes(value)) and (before := held_bytes(old.get(field))):
+            name = truthful_extension(field, before, new)
+            if name not in fields and name not in renamed.values():
+                renamed[field] = name
+    return {renamed.get(field, field): value for field, value in fields.items()}
 
 
 def _checked_key(value: Any) -> str:

@@ -45,7 +45,7 @@ def test_an_img2dataset_folder_gives_each_sample_once(layout, path, caplog):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_loose_files_become_a_shard_for_each_folder(workers):
     downloaded("files")
-    settings = {"export_per_file": True, "export_type": "tar", "np": workers, **PICTURES}
+    settings = {"export_per_file": True, "np": workers, **PICTURES}
     convert("in", "out", "image_shape_filter", **settings)
     assert members_of("out/00000.tar", "out/00001.tar") == list(numbered(12).items())
     assert [row["__key__"] for row in read("out").rows] == KEYS
@@ -57,6 +57,14 @@ def test_the_tables_can_be_asked_for_and_one_without_its_shard_is_no_data(caplog
     Path("in/00001.tar").unlink()
     assert len(read("in").rows) == 6
     assert "whose shard is missing, such as in/00001.parquet" in caplog.text
+
+
+def test_the_files_that_ops_have_made_beside_a_shard_are_no_input(caplog):
+    saved("in/a.tar", packed(numbered(2)))
+    saved("in/__dj__produced_data__/some_mapper/frame_0.jpg", bytes(100_000))
+    saved("in/__dj__stats__.size=1/b.tar", packed(numbered(2, 2)))
+    assert sorted(row["__key__"] for row in read("in").rows) == KEYS[:4]
+    assert not caplog.messages
 
 
 def test_notes_and_summaries_beside_shards_are_skipped():

@@ -1,6 +1,7 @@
 """Writing WebDataset shards, from shards and from other formats."""
 
 import gzip
+import io
 import json
 import os
 import random
@@ -11,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from dj_core import ABSENT, DjError, Mapper, load_recipe, run
 from tests.support.files import read_jsonl
@@ -165,6 +167,34 @@ def test_files_at_any_depth_become_members():
     }
     op = {"image_shape_filter": {"min_width": 17}}
     assert convert("res.tar", "again.tar", op, image_key="pair.image").rows_out == 0
+
+
+def test_a_list_of_files_reads_back_as_a_list():
+    small, large = picture(16), picture(40)
+    lists = [[small], [small, large] * 6, []]
+    rows = [{"__key__": str(n), "images": it, "clips": [it, []]} for n, it in enumerate(lists)]
+    pq.write_table(pa.Table.from_pylist(rows), "a.parquet")
+    convert("a.parquet", "res.tar")
+    assert read("res.tar").rows == rows
+    ops = [{"image_shape_filter": {"min_width": 17}}, {"image_resize_mapper": {"max_side": 20}}]
+    convert("res.tar", "again.tar", *ops)
+    resized, empty = read("again.tar").rows
+    assert (resized["clips"], empty) == (rows[1]["clips"], rows[2])
+    assert resized["images"][::2] == [small] * 6
+    assert [Image.open(io.BytesIO(it)).width for it in resized["images"][1::2]] == [20] * 6
+
+
+def test_numbered_members_after_a_gap_stay_fields_of_their_own():
+    saved("a.tar", packed({"k.a.0": b"x", "k.a.2": b"y", "k.b": b"z", "k.b.0": b"w"}))
+    assert read("a.tar").rows == [
+        {"__key__": "k", "a": [b"x"], "a.2": b"y", "b": b"z", "b.0": b"w"}
+    ]
+
+
+def test_a_converted_picture_from_parquet_gets_its_new_extension():
+    pq.write_table(pa.Table.from_pylist([{"__key__": "a", "jpg": picture(16)}]), "a.parquet")
+    convert("a.parquet", "res.tar", {"image_resize_mapper": {"format": "png"}}, image_key="jpg")
+    assert [(name, data[:4]) for name, data in members_of("res.tar")] == [("a.png", b"\x89PNG")]
 
 
 def test_a_shard_becomes_parquet_and_a_bad_caption_costs_one_row():
