@@ -82,7 +82,10 @@ class DeviceInterVar(InterVar[T], Generic[T]):
         """Load the model onto `device`. What this returns becomes `model_info` in every worker."""
 
     def forward(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        """Run the model on a batch of inputs, which may span rows, and return a result for each."""
+        """Run the model on a batch of inputs, which may span rows, and return a result for each.
+
+        Leave the inputs unchanged, because those of a batch that fails are tried again.
+        """
         raise NotImplementedError(f"{self.entry_name} needs forward()")
 
     def collect(self, row: Row, results: list[Any]) -> T:

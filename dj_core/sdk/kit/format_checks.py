@@ -199,11 +199,12 @@ def _survives(subject: FormatSubject, text: str) -> bool:
 
 
 def _lost(subject: FormatSubject, written: Dicts, read: Dicts) -> str | None:
-    """A format may add fields and have no types. It need not keep all of the kit's fields."""
+    """A format may add fields and have no types. Of the kit's fields it must keep the text."""
     wanted, found = list(written), list(read)
     for at, (before, after) in enumerate(zip(written, read, strict=False)):
         kept = [name for name in before if name in after]
-        names = kept if kept and subject.has_plain_rows else before
+        has_text = "text" in kept or before.get("text") in after.values()
+        names = kept if kept and has_text and subject.has_plain_rows else before
         wanted[at] = {name: before[name] for name in names}
         found[at] = {n: before[n] if after[n] == str(before[n]) else after[n] for n in kept}
     return _difference(wanted, found)

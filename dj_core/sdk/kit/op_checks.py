@@ -3,16 +3,21 @@
 import gc
 import pickle
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
+from typing import Any
+from unittest.mock import patch
 
 import cloudpickle
 import msgspec
 import psutil
 
 from dj_core.contracts.dataset_ops import DatasetOp
+from dj_core.contracts.device_inter_var import DeviceInterVar
 from dj_core.contracts.errors import DjError, describe_error
 from dj_core.contracts.fields import EVERY_FIELD, STATS, overlap
+from dj_core.contracts.filter import Filter
 from dj_core.contracts.mapper import TextMapper
 from dj_core.contracts.op import Op
 from dj_core.contracts.records import DictRecords
@@ -64,6 +69,7 @@ def runs(subject: Subject) -> str | None:
                 subject.show(number),
             ) from None
     _forbid_losing_every_text(subject)
+    _forbid_giving_no_verdict(subject)
     if not unexpected:
         return None
     count, first = f"{len(unexpected)} of {len(rows)} rows", unexpected[0]
@@ -76,6 +82,22 @@ def _forbid_losing_every_text(subject: Subject) -> None:
         rows = [row for result in subject.baseline.results.values() for row in result.rows]
         if rows and all(row.get(op.text_key, "") is None for row in rows):
             raise Failed(f"{subject.name} turns every text into None.", "return the new text")
+
+
+def _forbid_giving_no_verdict(subject: Subject) -> None:
+    """A misspelt bound would keep every row, and a `keep` without `return` would drop every one."""
+    results = subject.baseline.results.values()
+    all_stats = [result.stats for result in results if result.stats and not result.error]
+    if not isinstance(op := subject.op, Filter) or not all_stats or op.prefers_batch("keep"):
+        return
+    if type(op).keep is not Filter.keep:
+        if not subject.baseline.order and all(op.keep(stats) is None for stats in all_stats):
+            raise Failed(f"{subject.name} gives None as every verdict.", "return one from keep()")
+    elif op.bounds and not any(b.stat in stats for b in op.bounds for stats in all_stats):
+        raise Failed(
+            f"{subject.name} has bounds for '{op.bounds[0].stat}', which it never computes.",
+            f"name one of its stats, such as '{next(iter(all_stats[0]))}'",
+        )
 
 
 def reads(subject: Subject) -> None:
@@ -100,6 +122,26 @@ def input_unchanged(subject: Subject) -> None:
     """The op changes no list, dict or array of its input in place."""
     remedy = "work on a copy; a mapper changes a field by returning its new value"
     subject.forbid("changes input", "changes {} of its input in place.", remedy)
+    for inter_var in subject.op.inter_vars:
+        if isinstance(inter_var, DeviceInterVar) and _forward_changes_inputs(subject, inter_var):
+            raise Failed(
+                f"forward() of {inter_var.entry_name} changes its inputs in place.",
+                "work on a copy, because a batch that fails is tried again with the same inputs",
+            )
+
+
+def _forward_changes_inputs(subject: Subject, inter_var: DeviceInterVar[Any]) -> bool:
+    forward, changes = type(inter_var).forward, []
+
+    def compared(self: DeviceInterVar[Any], inputs: Sequence[Any]) -> Sequence[Any]:
+        before = cloudpickle.dumps(inputs)
+        results = forward(self, inputs)
+        changes.append(cloudpickle.dumps(inputs) != before)
+        return results
+
+    with patch.object(type(inter_var), "forward", compared):
+        run([subject.op], subject.rows)
+    return any(changes)
 
 
 def shared_unchanged(subject: Subject) -> None:

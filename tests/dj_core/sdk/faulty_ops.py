@@ -10,7 +10,9 @@ import numpy as np
 from pydantic import SecretStr
 
 from dj_core import (
+    Bounds,
     Deduplicator,
+    DeviceInterVar,
     Filter,
     InterVar,
     Keys,
@@ -55,6 +57,31 @@ class Unexportable(_Counting):
 class ForgetsToReturn(TextMapper):
     def transform(self, text):
         text.strip()
+
+
+class MisspellsItsStat(Filter):
+    text_key: Reads[str] = "text"
+    max_len: int = 5
+
+    bounds = (Bounds("lenn", high="max_len"),)
+
+    def compute_stats(self, row):
+        return {"len": len(row[self.text_key])}
+
+
+class GivesNoVerdict(MisspellsItsStat):
+    def keep(self, stats):
+        self.in_range(stats["len"], None, self.max_len)
+
+
+class Halved(DeviceInterVar[tuple]):
+    text_key: Reads[str] = "text"
+
+    def prepare(self, row):
+        yield np.array([len(row[self.text_key])], float)
+
+    def forward(self, inputs):
+        return [float(np.divide(one, 2, out=one)[0]) for one in inputs]
 
 
 class NeedsParameter(_Counting):

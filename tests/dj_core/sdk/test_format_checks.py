@@ -100,6 +100,11 @@ class IgnoresEdits(Plain):
     def encode(self, rows):
         return super().encode(Rows(rows.records))
 
+class LosesTheText(Plain):
+    def encode(self, rows):
+        rest = [{k: v for k, v in row.items() if k != "text"} for row in rows.views()]
+        return super().encode(Rows(DictRecords(rest)))
+
 class IgnoresTheLimit(Plain):
     def assemble_shards(self, parts, limit, new_shard):
         super().assemble_shards(parts, 1 << 30, new_shard)
@@ -114,13 +119,13 @@ class OnlyReads(Sound):
 READERS = {
     "sound": Sound, "raises": Raises, "zero": CountsFromZero, "columns": HidesColumns,
     "skips": SkipsAHeader, "over": StartsOver, "lock": HoldsALock, "garbles": Garbles,
-    "drops": DropsTheLast, "limit": Sound, "edits": Sound, "unread": OnlyReads,
+    "drops": DropsTheLast, "loses": Sound, "limit": Sound, "edits": Sound, "unread": OnlyReads,
     "list": ListsLines, "invents": InventsARow, "unparsed": type("Unparsed", (Sound,), {}),
     "misread": OnlyReads, "class": lambda settings: Sound, "bare": type("Bare", (Sound,), {}),
 }
 WRITERS = {
     "text": GivesText, "refuses": Refuses, "header": RepeatsItsHeader, "edits": IgnoresEdits,
-    "unparsed": RepeatsItsHeader,
+    "unparsed": RepeatsItsHeader, "loses": LosesTheText,
     "limit": IgnoresTheLimit, "label": NeedsALabel, "unread": None, "misread": None, "bare": None,
 }
 
@@ -161,6 +166,7 @@ FAULTS = [
     ("pieces", "lock", "cannot be pickled"),
     ("round-trip", "garbles", "cafÃ©"),
     ("round-trip", "drops", "there are 59 rows, and not 60"),
+    ("round-trip", "loses", "text"),
     ("writing", "text", "must return bytes"),
     ("writing", "refuses", "refuses 60 of 60 rows"),
     ("parts", "header", "in batches of 1"),
