@@ -79,7 +79,11 @@ def describe_error(error: BaseException) -> str:
     """Describe an error in one line, for `errors.jsonl` and for messages."""
     if isinstance(error, FieldError | DjError):
         return redacted(str(error))
-    return redacted(": ".join(filter(None, (type(error).__name__, str(error)))))
+    try:
+        message = str(error)
+    except Exception:
+        message = "its __str__ fails"
+    return redacted(": ".join(filter(None, (type(error).__name__, message))))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

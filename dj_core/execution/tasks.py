@@ -1,5 +1,6 @@
 """What every task is, and what a worker holds in order to run tasks."""
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,8 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
+
 from dj_core.contracts.columns import Indices
 from dj_core.contracts.device_inter_var import set_device_connection
+from dj_core.contracts.errors import UsageError
 from dj_core.contracts.formats import Reader
 from dj_core.execution.batches import fields_used
 from dj_core.execution.crashes import Activity, CrashTracker, sole_record
@@ -55,6 +59,16 @@ class WorkerSetup:
             for step in steps(self.plan.body)
             if (limits := list(filter(None, (self.settings.row_timeout, step.op.call_timeout()))))
         }
+
+
+def pickled_with_ops(value: Plan | WorkerSetup) -> bytes:
+    try:
+        data: bytes = cloudpickle.dumps(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise UsageError(
+            f"an op cannot be sent to the workers: {error}. Create such objects in its setup()."
+        ) from error
+    return data
 
 
 class Task(ABC):

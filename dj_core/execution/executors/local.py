@@ -23,7 +23,7 @@ from dj_core.execution.output.parts import Part
 from dj_core.execution.pool import Pool, TaskQueue
 from dj_core.execution.process_group import script_hidden
 from dj_core.execution.resources import allot, allot_devices, this_machine, wants_cuda
-from dj_core.execution.tasks import Task, WorkerSetup
+from dj_core.execution.tasks import Task, WorkerSetup, pickled_with_ops
 from dj_core.plan.nodes import Block
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ class LocalPool(Pool, TaskQueue):
         worker, new_setup = self._processes[rank], None
         if worker.setup is not self._setup:
             if self._pickled_setup is None or self._pickled_setup[0] is not self._setup:
-                self._pickled_setup = self._setup, cloudpickle.dumps(self._setup)
+                self._pickled_setup = self._setup, pickled_with_ops(self._setup)
             worker.setup, new_setup = self._pickled_setup
         self._running[rank] = running
         # If the worker has crashed, the wait for its reply finds that out.

@@ -14,7 +14,7 @@ import cloudpickle
 from dj_core.contracts.errors import DjError, UsageError, describe_error
 from dj_core.contracts.secrets import secrets_of
 from dj_core.execution.identity import pack_versions
-from dj_core.execution.tasks import WorkerSetup
+from dj_core.execution.tasks import WorkerSetup, pickled_with_ops
 from dj_core.packs.local import LOCAL
 from dj_core.packs.registry import Registry
 from dj_core.plan.nodes import Plan
@@ -36,16 +36,6 @@ def _as_data(recipe: Recipe, plan: Plan) -> Json | None:
     return None
 
 
-def _pickled(plan: Plan) -> bytes:
-    try:
-        data: bytes = cloudpickle.dumps(plan)
-    except (pickle.PicklingError, TypeError) as error:
-        raise UsageError(
-            f"an op cannot be sent to the workers: {error}. Create such objects in its setup()."
-        ) from error
-    return data
-
-
 @dataclass(frozen=True)
 class RemoteSetup:
     """A `WorkerSetup` for another machine. It holds no object of a pack until it is opened."""
@@ -64,7 +54,7 @@ class RemoteSetup:
         return cls(
             uuid.uuid4().hex,
             {name: version for name, version in pack_versions(recipe).items() if name != LOCAL},
-            _as_data(recipe, setup.plan) or _pickled(setup.plan),
+            _as_data(recipe, setup.plan) or pickled_with_ops(setup.plan),
             cloudpickle.dumps(replace(setup, plan=Plan(()))),
             setup.scratch,
             os.getcwd(),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from dj_core import Dataset, DjError, Pipeline, load_recipe, run
+from dj_core import Dataset, DjError, Pipeline, TextMapper, UsageError, load_recipe, run
 from tests.support.devices import SumMapper
 from tests.support.executors import RECIPES, write_inputs
 from tests.support.files import read_jsonl, write_jsonl
@@ -339,3 +339,33 @@ def test_rows_in_memory_have_their_tracebacks_in_the_report():
         (text,) = report.tracebacks
         assert text.startswith("plain failed on line 31 ")
         assert "in trip" in text
+
+
+def test_an_error_that_cannot_describe_itself_costs_one_row():
+    class MuteError(Exception):
+        def __str__(self):
+            return self.missing
+
+    class Failing(TextMapper):
+        def transform(self, text):
+            if text == "b":
+                raise MuteError
+            return text
+
+    result = Pipeline([Failing()]).process([{"text": "a"}, {"text": "b"}])
+    assert result.rows == [{"text": "a"}]
+    assert [error["error"] for error in result.errors] == ["MuteError: its __str__ fails"]
+
+
+def test_an_op_that_cannot_be_sent_to_a_spawned_worker_gives_the_remedy(tmp_path):
+    held = (number for number in range(3))
+
+    class Holding(TextMapper):
+        forkable = False
+
+        def transform(self, text):
+            return f"{text}{held}"
+
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n')
+    with pytest.raises(UsageError, match=r"cannot be sent to the workers.*in its setup"):
+        Pipeline([Holding()]).run(tmp_path / "in.jsonl", tmp_path / "res.jsonl")

@@ -2,6 +2,7 @@
 
 import pickle
 
+import cloudpickle
 import pytest
 import torch
 
@@ -39,6 +40,15 @@ def test_any_torch_module_on_pictures_of_different_shapes(images):
     assert len(rows) == 2
     for row in rows:
         assert row["colours"] == [pytest.approx(means, abs=1e-2) for means in row["plain"]]
+
+
+def test_the_decorator_goes_with_a_function_that_is_pickled_by_value():
+    @exact_inference()
+    def forward():
+        return torch.is_inference_mode_enabled()
+
+    assert pickle.loads(cloudpickle.dumps(forward))()
+    assert not torch.is_inference_mode_enabled()
 
 
 class Tiles(ImageEmbeddings):
