@@ -167,6 +167,9 @@ class Driver:
         row_bytes = max(shown_bytes, sample.records.memory_size()) / rows
         is_all = rows < SAMPLE_ROWS and rows * row_bytes < ENOUGH_BYTES / 2
         in_all = rows if is_all else (inputs.size or math.inf) / max(row_bytes, 1)
+        if is_all:
+            # The rest is bad input, such as an overlong row, which small pieces would only slow.
+            row_bytes = max(row_bytes, inputs.size / rows)
         if not len(sample := affordable(plan.body, sample, max(in_all, rows) / workers)):
             return None, row_bytes
         # Local workers all probe, because each has to load its kernels and models anyway.

@@ -155,3 +155,11 @@ def test_an_input_that_changes_during_the_run_publishes_nothing(suffix, change):
     with pytest.raises(DjError, match=rf"in/b\.{suffix}"):
         Pipeline([Changing()], np=1).run("in", "res.jsonl")
     assert not Path("res.jsonl").exists()
+
+
+def test_an_overlong_row_beside_a_tiny_one_is_not_cut_into_tiny_pieces():
+    saved("in.jsonl", jsonl([{"text": "a" * 16_000_000}, {"text": "b"}]))
+    ops = ["alphanumeric_filter", "text_length_filter", "word_repetition_filter"]
+    report = convert("in.jsonl", "res.jsonl", *ops, max_row_size="1MB", np=1)
+    assert (report.rows_in, report.rows_failed) == (2, 1)
+    assert report.resources["piece_bytes"] == os.path.getsize("in.jsonl") // 8
