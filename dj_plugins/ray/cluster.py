@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 
 from dj_core import DjError, UsageError, describe_error
@@ -66,12 +66,18 @@ def connected(address: str | None, cores: int, memory: int) -> Iterator[bool]:
     local = address in (None, "local")
     with ExitStack() as stack:
         stack.enter_context(_own_sigterm())
+        stack.enter_context(own_breakpoint())
         stack.enter_context(environment({"RAY_USAGE_STATS_ENABLED": "0"}))
         if local:
             _start(stack, cores, memory)
         else:
             _join(stack, address)
         yield local
+
+
+def own_breakpoint() -> AbstractContextManager[None]:
+    """`ray.init` hands `breakpoint()` to its own debugger, so a later debug run would not stop."""
+    return environment({"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")})
 
 
 @contextmanager

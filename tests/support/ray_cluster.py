@@ -6,7 +6,12 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from dj_plugins.ray.cluster import KEEP_IDLE_WORKERS, environment, loopback_environment
+from dj_plugins.ray.cluster import (
+    KEEP_IDLE_WORKERS,
+    environment,
+    loopback_environment,
+    own_breakpoint,
+)
 
 NODE = {"num_cpus": 1, "object_store_memory": 100 << 20}
 # A killed node is noticed in two seconds. A slow one still has the usual time to answer.
@@ -28,7 +33,8 @@ def two_nodes():
         head = {"include_dashboard": False, "_system_config": dict(SYSTEM)}
         cluster = Cluster(initialize_head=True, head_node_args={**NODE, **head})
         try:
-            ray.init(cluster.address, logging_level=logging.ERROR)
+            with own_breakpoint():
+                ray.init(cluster.address, logging_level=logging.ERROR)
             cluster.add_node(**NODE)
             yield cluster
         finally:

@@ -90,6 +90,7 @@ for _ in range(2):
         folders.append(ray._private.worker._global_node.get_temp_dir_path())
 assert not any(map(os.path.exists, folders))
 assert not psutil.Process().children()
+assert "ray" not in os.environ.get("PYTHONBREAKPOINT", "")
 """
 
 
