@@ -109,7 +109,7 @@ class DeviceInterVar(InterVar[T], Generic[T]):
     @cached_property
     def model_info(self) -> Any:
         """What `setup_device` returned, in whichever process it was called."""
-        return _connection.load(self)() if self._is_remote and _connection else self._local_info
+        return remote.load(self)() if (remote := self._remote) else self._local_info
 
     @cached_property
     def batcher(self) -> Batcher:
@@ -191,8 +191,8 @@ class DeviceInterVar(InterVar[T], Generic[T]):
             yield sent
 
     def _submit(self, inputs: list[Any], group: Hashable) -> Pending:
-        if self._is_remote and _connection:
-            return _connection.submit(self, inputs, group)
+        if remote := self._remote:
+            return remote.submit(self, inputs, group)
         return partial(list, self._forward_here(inputs))
 
     def _forward_here(self, inputs: Sequence[Any]) -> list[Any]:
@@ -202,12 +202,12 @@ class DeviceInterVar(InterVar[T], Generic[T]):
 
     def _start_loading(self) -> None:
         """Lets the device worker load the model while this worker does its own set-up."""
-        if self._is_remote and _connection:
-            _connection.load(self)
+        if remote := self._remote:
+            remote.load(self)
 
     @property
-    def _is_remote(self) -> bool:
-        return _connection is not None and self.accelerator != "cpu"
+    def _remote(self) -> DeviceConnection | None:
+        return None if self.accelerator == "cpu" else _connection
 
     @cached_property
     def _local_info(self) -> Any:

@@ -29,9 +29,8 @@ class ExpectedField(NamedTuple):
     def problem(self) -> str:
         first = _as_written(self.paths[0])
         listed = " or ".join(f"'{_as_written(path)}'" for path in self.paths)
-        hint = path_hint(first) or "Check its spelling"
-        if self.parameter and not path_hint(first):
-            hint = f"Set {self.parameter} to the name that the rows use"
+        by_parameter = self.parameter and f"Set {self.parameter} to the name that the rows use"
+        hint = path_hint(first) or by_parameter or "Check its spelling"
         if first.startswith("stats."):
             hint = f"Here a stat is written {STATS}.{first.removeprefix('stats.')}"
         elif first.startswith(f"{STATS}."):
