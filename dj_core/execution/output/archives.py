@@ -54,12 +54,13 @@ class PlanArchive(FileWork):
                             spare.write(renamed)
                         stop, filled = stop + size, filled + (len(renamed) or size)
                 files[-1].append(Extent(path, start, stop - start))
-        return [self._ended(file) for file in files]
+        parts = set(self.parts)
+        return [self._ended(file, parts) for file in files]
 
-    def _ended(self, file: Extents) -> list[Extent]:
+    def _ended(self, file: Extents, parts: set[Extent]) -> list[Extent]:
         """Each part is followed by the ending, so that one that is a whole file needs no copy."""
         size = len(self.writer.ending)
-        if len(file.extents) == 1 and file.extents[0] in self.parts:
+        if len(file.extents) == 1 and file.extents[0] in parts:
             path, offset, rows = file.extents[0]
             return [Extent(path, offset, rows + size)]
         return [*file.extents, Extent(self.spare, 0, size)]
